@@ -1,0 +1,67 @@
+"""Where arrays live. This is the only file that knows about CuPy.
+
+NumPy's functions hand CuPy arrays on to CuPy, so the rest of the code says `np.exp(x)` on either device.
+Only code that makes an array from nothing needs `array_module`.
+"""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+
+def array_module(x: Any) -> ModuleType:
+    """`cupy` for an array on the GPU, otherwise `numpy`."""
+    cupy = sys.modules.get("cupy")  # no CuPy array exists before CuPy is imported
+    return cupy if cupy is not None and isinstance(x, cupy.ndarray) else np
+
+
+def is_array(x: Any) -> bool:
+    """Whether x is a NumPy or CuPy array."""
+    return isinstance(x, np.ndarray) or array_module(x) is not np
+
+
+def device_of(x: Any) -> str:
+    """Either "cpu" or "cuda"."""
+    return "cpu" if array_module(x) is np else "cuda"
+
+
+def resolve_device(device: str = "auto") -> str:
+    """Turn "auto", "cpu", "cuda" or "gpu" into "cpu" or "cuda". "auto" takes the GPU if it works."""
+    if device not in ("auto", "cpu", "cuda", "gpu"):
+        raise ValueError(f"expected device 'auto', 'cpu' or 'cuda', got {device!r}")
+    if device == "cpu":
+        return "cpu"
+    try:
+        import cupy
+
+        # Importing succeeds without a driver, a compiler or cuBLAS, so try a kernel and a product.
+        float((cupy.ones((2, 2)) @ cupy.ones((2, 2))).sum())
+    except Exception as error:
+        if device == "auto":
+            return "cpu"
+        raise RuntimeError(
+            f"device {device!r} needs an NVIDIA GPU and CuPy (the extra 'cuda12' or 'cuda13'), but trying "
+            f"it gave {type(error).__name__}: {error}. Use device 'cpu' or 'auto'."
+        ) from error
+    return "cuda"
+
+
+def to_device(x: Any, device: str) -> Any:
+    """x as an array on "cpu" or "cuda". It is copied only if it has to move."""
+    if device == "cpu":
+        return np.asarray(x) if array_module(x) is np else x.get()
+    if "cupy" not in sys.modules or device != "cuda":
+        return to_device(x, resolve_device(device))
+    return sys.modules["cupy"].asarray(x)
+
+
+def to_numpy(x: Any) -> np.ndarray:
+    """x as a NumPy array, wherever it was."""
+    return to_device(x, "cpu")
+
+
+def beside(x: Any, reference: Any) -> Any:
+    """x on the device of the array `reference`, in its precision."""
+    return array_module(reference).asarray(x, dtype=reference.dtype)

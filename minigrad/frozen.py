@@ -1,0 +1,39 @@
+"""Read-only arrays, and results that are computed once for each of them.
+
+An attack runs the same weights hundreds of times. Weights are frozen, so whatever is derived from them
+stays right for as long as they live.
+"""
+
+import weakref
+from collections.abc import Callable, Hashable
+
+import numpy as np
+
+from minigrad.arrays import Array
+
+_derived: dict[int, dict[Hashable, Array]] = {}
+
+
+def freeze(array: Array) -> Array:
+    """A read-only copy of `array`. CuPy has no read-only arrays, so on a GPU nothing is remembered."""
+    if id(array) in _derived:
+        return array
+    array = array.copy()
+    if isinstance(array, np.ndarray):
+        array.flags.writeable = False
+        _derived[id(array)] = {}
+        weakref.finalize(array, _derived.pop, id(array))
+    return array
+
+
+def transposed(matrix: Array) -> Array:
+    """matrix.T. A frozen matrix keeps a contiguous copy of it, which BLAS multiplies faster."""
+    return remembered(matrix, "transposed", lambda: matrix.T.copy()) if id(matrix) in _derived else matrix.T
+
+
+def remembered(array: Array, key: Hashable, compute: Callable[[], Array]) -> Array:
+    """`compute()`, which is kept under `key` if `array` is frozen. The result must not be a view of it."""
+    results = _derived.get(id(array), {})
+    if key not in results:
+        results[key] = compute()
+    return results[key]

@@ -1,0 +1,67 @@
+"""Save a model with its architecture, and load it with one call."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from minigrad import nn
+from minigrad.files import PathLike, read_arrays, write_arrays
+
+# A file can name only these, so loading one never runs code of its choosing.
+_LAYERS = {name: layer for name, layer in vars(nn).items() if isinstance(layer, type) and issubclass(layer, nn.Module)}
+
+
+def save(model: nn.Module, path: PathLike) -> None:
+    """Write the model's state dict as safetensors, with its architecture if all its layers are built in."""
+    write_arrays(path, "model", model.state_dict(), {"architecture": _describe(model)})
+
+
+def load(path: PathLike, model: nn.Module | None = None, *, device: str = "auto") -> nn.Module:
+    """The model in a file, on `device`.
+
+    Pass `model` to fill it instead, where it is: that is the way for your own modules and for PyTorch's weights.
+    """
+    arrays, record = read_arrays(path, "model", foreign=True)
+    if model is None:
+        if not record.get("architecture"):
+            raise ValueError(
+                f"expected {path} to describe its architecture, but it holds weights only; "
+                "build the model and call minigrad.load(path, model)"
+            )
+        try:
+            model = _build(record["architecture"], "", arrays).to(device)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"expected a valid architecture in {path}, got one that fails with {error!r}") from error
+    return model.load_state_dict(arrays)
+
+
+def _describe(model: nn.Module) -> dict[str, Any] | None:
+    layers = [layer for _, layer in model.named_modules()]
+    weighted = [id(layer) for layer in layers if layer.parameters()]
+    return _describe_layer(model) if all(map(_is_built_in, layers)) and len(set(weighted)) == len(weighted) else None
+
+
+def _is_built_in(layer: nn.Module) -> bool:
+    if type(layer) is nn.Sequential:
+        return list(layer) == list(layer.children().values())
+    return type(layer) in _LAYERS.values()
+
+
+def _describe_layer(layer: nn.Module) -> dict[str, Any]:
+    if isinstance(layer, nn.Sequential):
+        return {"type": "Sequential", "layers": list(map(_describe_layer, layer))}
+    return {"type": type(layer).__name__, "settings": layer.settings()}
+
+
+def _build(description: dict[str, Any], prefix: str, arrays: dict[str, np.ndarray]) -> nn.Module:
+    if description["type"] == "Sequential":
+        return nn.Sequential(*(_build(d, f"{prefix}{i}.", arrays) for i, d in enumerate(description["layers"])))
+    layer, settings = _LAYERS[description["type"]], description["settings"]
+    sizes = [value for name, value in settings.items() if name.endswith(("_features", "_channels"))]
+    if not sizes:
+        return layer(**settings)
+    weight = arrays[prefix + "weight"]
+    if math.prod([*sizes, *settings.get("kernel_size", ())]) != weight.size:  # before anything is allocated
+        raise ValueError(f"{prefix}weight has shape {weight.shape}, which does not fit {settings}")
+    return layer(**settings).astype(np.float64 if weight.dtype == np.float64 else np.float32)
