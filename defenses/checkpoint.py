@@ -1,0 +1,57 @@
+"""Checkpoints: all that a run needs to go on, and what identifies the run."""
+
+import dataclasses
+import hashlib
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from defenses.history import Epoch, History
+from minigrad.arrays import Array
+from minigrad.device import to_numpy
+from minigrad.files import PathLike, read_trees, write_trees
+from minigrad.nn import Module
+from optim import State
+
+
+def digest(*arrays: Array) -> str:
+    """A short fingerprint of the arrays' contents."""
+    fingerprint = hashlib.sha256()
+    for array in arrays:
+        fingerprint.update(np.ascontiguousarray(to_numpy(array)).data)
+    return fingerprint.hexdigest()[:16]
+
+
+class Checkpoint:
+    """The file at `path`, which belongs to the run with these settings and to no other."""
+
+    def __init__(self, path: PathLike, **settings: Any) -> None:
+        self.path = Path(path).expanduser()
+        # A function's repr holds its address, which differs in each process.
+        self.settings = {name: re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)) for name, value in settings.items()}
+
+    def save(self, state: State, working: Module, result: Module, history: History) -> None:
+        buffers = {key: array for key, array in working.state_dict().items() if key not in state.weights}
+        content = {
+            "settings": self.settings,
+            "optimizer": state.as_tree(),
+            "buffers": buffers,
+            "result": result.state_dict(),
+            "history": [dataclasses.asdict(epoch) for epoch in history],
+        }
+        write_trees(self.path, "checkpoint", content)
+
+    def restore(self, working: Module, result: Module) -> tuple[State, History]:
+        """Load both models, and return the optimizer's state and the history."""
+        content = read_trees(self.path, "checkpoint")
+        for name, value in self.settings.items():
+            if content["settings"].get(name) != value:
+                raise ValueError(
+                    f"expected {self.path} to be a checkpoint of this run, but it differs in {name}: it has "
+                    f"{content['settings'].get(name)}, and this run has {value}. Choose another file, or delete it."
+                )
+        working.load_state_dict(content["optimizer"]["weights"] | content["buffers"])
+        result.load_state_dict(content["result"])
+        return State.from_tree(content["optimizer"], working.device), History(Epoch(**e) for e in content["history"])

@@ -1,0 +1,197 @@
+"""The one training loop. What it trains for is up to the objective."""
+
+import copy
+import math
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from tqdm.auto import tqdm
+
+import minigrad
+from defenses.checkpoint import Checkpoint, digest
+from defenses.history import CollapseWarning, DivergedError, Epoch, History, collapsed_onto
+from defenses.objectives import Batch, Objective, ordinary
+from minigrad.arrays import Array, map_tree
+from minigrad.checks import Bounds, checked_inputs, checked_labels, require_finite, whole_number
+from minigrad.device import to_device, to_numpy
+from minigrad.files import PathLike
+from minigrad.frozen import freeze
+from minigrad.nn import Module
+from minigrad.nn.normalization import BatchNorm
+from minigrad.threads import single_threaded_blas
+from optim import Optimizer, State
+
+_STATISTICS_BATCHES = 20
+_COLLAPSE_SAMPLE = 1000
+
+
+def count_steps(inputs: int, epochs: int, batch_size: int = 100) -> int:
+    """The number of optimizer steps in a run, which a schedule needs to know."""
+    return whole_number("epochs", epochs) * math.ceil(inputs / whole_number("batch_size", batch_size))
+
+
+def train(
+    model: Module,
+    x: Array,
+    y: Array,
+    optimizer: Optimizer,
+    objective: Objective = ordinary,
+    *,
+    epochs: int,
+    batch_size: int = 100,
+    seed: int = 0,
+    validation: tuple[Array, Array] | None = None,
+    checkpoint: PathLike | None = None,
+    bounds: Bounds = (0, 1),
+    progress: bool = True,
+) -> History:
+    """Train `model` on (x, y), and return the history.
+
+    After each epoch, `model` takes the optimizer's solution (for Lookahead, the slow weights), and the file
+    `checkpoint` is replaced. If that file exists, the run goes on from it, and ends bit for bit as an
+    unbroken run would have. Raises DivergedError at a NaN, and warns if the model has collapsed.
+    """
+    if not isinstance(model, Module) or not isinstance(optimizer, Optimizer):
+        came = f"{type(model).__name__} and {type(optimizer).__name__}"
+        raise TypeError(f"expected an nn.Module and an optimizer such as optim.Adam(1e-3), got {came}")
+    state, history = optimizer.init(model.parameters()), History()
+    x, y = _checked_data(model, x, y, bounds)
+    validation = None if validation is None else _checked_data(model, *validation, bounds)
+    steps = count_steps(len(x), epochs, batch_size)
+    if steps < optimizer.period:
+        raise ValueError(
+            f"expected at least {optimizer.period} steps for {optimizer.name} to move its solution, got {steps}"
+        )
+    x = x.astype(state.vector.dtype, copy=False)
+    run = _Run(copy.deepcopy(model), x, y, optimizer, objective, bounds, whole_number("seed", seed, 0), epochs, steps)
+    file = None if checkpoint is None else Checkpoint(checkpoint, **run.identity())
+    if file and file.path.exists():
+        state, history = file.restore(run.working, model)
+    elif file:
+        file.save(state, run.working, model, history)  # a place that cannot be written fails now, not later
+
+    bar = tqdm(total=steps, initial=state.steps, unit="step", desc="training", disable=not progress)
+    # Overflow is reported once, as DivergedError. Idle BLAS threads would spin on the cores that chunks need.
+    with bar, np.errstate(all="ignore"), single_threaded_blas():
+        for epoch in range(len(history), epochs):
+            try:
+                state, result, record = run.epoch(epoch, state, validation, bar.update)
+            except FloatingPointError as cause:
+                error = DivergedError(
+                    f"training diverged in epoch {epoch + 1}: {cause}. The model is as it was before that epoch. "
+                    "Try a lower learning rate."
+                )
+                error.history = history
+                raise error from cause
+            history.append(record)
+            if file:
+                file.save(state, run.working, result, history)
+            model.load_state_dict(result.state_dict())
+            bar.set_postfix_str(f"epoch {epoch + 1}: {record}")
+    if history.collapsed:
+        message = (
+            f"the model collapsed: it answers class {history[-1].collapsed_onto} for nearly every input. "
+            "Try a lower learning rate, a smaller or slower-growing ε, or a wider network."
+        )
+        warnings.warn(message, CollapseWarning, stacklevel=2)
+    return history
+
+
+def _checked_data(model: Module, x: Array, y: Array, bounds: Bounds) -> tuple[Array, np.ndarray]:
+    x = checked_inputs(x, bounds)
+    if not len(x):
+        raise ValueError("expected at least one input, got none")
+    return x, checked_labels(y, len(x), classes=minigrad.logits(model, x[:1]).shape[1])
+
+
+@dataclass
+class _Run:
+    """A run's fixed parts. `working` is a private copy of the model, whose buffers follow the fast weights."""
+
+    working: Module
+    x: Array
+    y: np.ndarray
+    optimizer: Optimizer
+    objective: Objective
+    bounds: Bounds
+    seed: int
+    epochs: int
+    steps: int
+
+    def identity(self) -> dict[str, object]:
+        """All that decides the result, besides the weights at the start."""
+        fields = ("optimizer", "objective", "bounds", "seed", "epochs", "steps")
+        rates = np.array([self.optimizer.rate(step) for step in range(self.steps)], np.float32)
+        return {
+            "model": self.working,
+            **{name: getattr(self, name) for name in fields},
+            "data": digest(self.x, self.y),
+            "learning rates": digest(rates),
+        }
+
+    def epoch(
+        self, number: int, state: State, validation: tuple[Array, Array] | None, tick: Callable[[], object]
+    ) -> tuple[State, Module, Epoch]:
+        started = time.perf_counter()
+        rng = np.random.default_rng([self.seed, number])  # so a checkpoint need hold no generator
+        batches = np.array_split(rng.permutation(len(self.x)), self.steps // self.epochs)
+        totals = np.zeros(2)
+        for inputs in batches:
+            state, scores = self._step(state, inputs, int(rng.integers(2**63)))
+            totals += len(inputs) * scores
+            tick()
+        require_finite(state.vector, "weights")
+        result = self._result(state, batches, rng)
+        sample = rng.permutation(len(self.x))[:_COLLAPSE_SAMPLE]
+        loss, accuracy = (totals / len(self.x)).tolist()
+        return (
+            state,
+            result,
+            Epoch(
+                loss=loss,
+                accuracy=accuracy,
+                validation_accuracy=None if validation is None else minigrad.accuracy(result, *validation, bounds=None),
+                rate=self.optimizer.rate(state.steps - 1),
+                collapsed_onto=collapsed_onto(to_numpy(minigrad.predict(result, self.x[sample])), self.y[sample]),
+                seconds=time.perf_counter() - started,
+            ),
+        )
+
+    def _step(self, state: State, inputs: np.ndarray, seed: int) -> tuple[State, np.ndarray]:
+        """The next state, and the batch's loss and accuracy before the step."""
+        scores = []
+
+        def loss_at(weights: dict[str, Array]) -> Array:
+            batch = self._batch(inputs, state.steps + 1, np.random.default_rng(seed))
+            loss, logits = self.objective(self.working.bind(weights, training=True, rng=batch.rng), batch)
+            require_finite(minigrad.detach(loss), "values of the loss")
+            scores.append([float(minigrad.detach(loss)), np.mean(to_numpy(logits.argmax(1)) == batch.y)])
+            return loss
+
+        # Frozen weights let the attack and the gradient share their transformed kernels.
+        state = self.optimizer.step(state, lambda weights: minigrad.grad(loss_at)(map_tree(freeze, weights)))
+        return state, np.array(scores[0])
+
+    def _batch(self, inputs: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
+        x = to_device(self.x[inputs], self.working.device)
+        return Batch(x, self.y[inputs], self.bounds, step / self.steps, rng)
+
+    def _result(self, state: State, batches: list[np.ndarray], rng: np.random.Generator) -> Module:
+        """The model at the optimizer's solution.
+
+        Batch-norm statistics gathered at the fast weights are wrong for the slow ones. They are measured
+        again there, as a plain mean over some batches, perturbed as in training. (Izmailov et al. 2018,
+        "Averaging Weights Leads to Wider Optima and Better Generalization", do so for averaged weights.)
+        """
+        result = copy.deepcopy(self.working).bind(self.optimizer.solution(state))
+        view = result.bind(training=True, rng=rng)
+        norms = [layer for _, layer in view.named_modules() if isinstance(layer, BatchNorm)]
+        if norms and self.optimizer.averages:
+            for count, inputs in enumerate(batches[:_STATISTICS_BATCHES], 1):
+                for layer in norms:
+                    layer.momentum = 1 / count
+                self.objective(view, self._batch(inputs, state.steps, rng))
+        return result

@@ -1,0 +1,1 @@
+"""Whole runs, their figures, and the `minigrad` command."""

@@ -1,0 +1,91 @@
+"""A training run described by plain settings. The defaults are the quickstart's robust network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import defenses
+import optim
+from defenses.objectives import Objective
+from minigrad import models
+from minigrad.checks import number_in, whole_number
+from minigrad.data import Split
+from minigrad.files import PathLike
+from minigrad.nn import Module
+from optim.schedules import Rate
+
+MODELS: dict[str, Callable[..., Module]] = {
+    "small-cnn": models.small_cnn,
+    "thesis-cnn": models.thesis_cnn,
+    "mlp": models.mlp,
+}
+
+# Each with its default peak rate. The prefix "la-" puts it inside Lookahead.
+RULES: dict[str, tuple[Callable[[Rate], optim.Optimizer], float]] = {
+    "sgd": (lambda rate: optim.SGD(rate, momentum=0.9), 0.05),
+    "adam": (optim.Adam, 4e-3),
+    "adamw": (lambda rate: optim.AdamW(rate, weight_decay=0.02), 4e-3),
+}
+OPTIMIZERS = [prefix + name for name in RULES for prefix in ("", "la-")]
+ATTACKS = ["pgd", "fgsm", "none"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The rate follows one cycle. Training uses a budget a fifteenth above `eps`, the one to withstand."""
+
+    model: str = "small-cnn"
+    optimizer: str = "la-adamw"
+    lr: float | None = None
+    k: int = 5
+    alpha: float = 0.5
+    attack: str = "pgd"
+    norm: str = "inf"
+    eps: float = 0.3
+    steps: int | None = None
+    epochs: int = 12
+    batch_size: int = 100
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, choices in (("model", list(MODELS)), ("optimizer", OPTIMIZERS), ("attack", ATTACKS)):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"expected {name} to be one of {', '.join(choices)}, got {getattr(self, name)!r}")
+        number_in("eps", self.eps)
+        whole_number("seed", self.seed, at_least=0)
+        if self.lr is not None:
+            number_in("lr", self.lr, "(0, inf)")
+        if self.steps is not None and self.attack != "pgd":
+            raise ValueError(f"expected steps only with attack pgd, got attack {self.attack}")
+
+    def make_optimizer(self, steps: int) -> optim.Optimizer:
+        rule, default_rate = RULES[self.optimizer.removeprefix("la-")]
+        if self.model == "thesis-cnn":
+            default_rate /= 4  # its wide layers die at the small network's rate
+        inner = rule(optim.one_cycle(self.lr or default_rate, steps))
+        return optim.Lookahead(inner, self.k, self.alpha) if self.optimizer.startswith("la-") else inner
+
+    def make_objective(self) -> Objective:
+        if self.attack == "none":
+            return defenses.ordinary
+        steps = 1 if self.attack == "fgsm" else (2, 8) if self.steps is None else self.steps
+        return defenses.Adversarial(self.eps * 16 / 15, steps, norm=self.norm)
+
+    def train(
+        self, data: Split, *, device: str = "auto", checkpoint: PathLike | None = None, progress: bool = True
+    ) -> tuple[Module, defenses.History]:
+        """Build the model from the seed, and train it."""
+        shape = {"input_shape": data.x.shape[1:]} if self.model == "mlp" else {}
+        model = MODELS[self.model](int(data.y.max(initial=1)) + 1, rng=self.seed, device=device, **shape)
+        optimizer = self.make_optimizer(defenses.count_steps(len(data.x), self.epochs, self.batch_size))
+        history = defenses.train(
+            model,
+            *data,
+            optimizer,
+            self.make_objective(),
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            seed=self.seed,
+            checkpoint=checkpoint,
+            progress=progress,
+        )
+        return model, history
