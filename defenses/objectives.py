@@ -54,29 +54,21 @@ class Adversarial:
         number_in("eps", self.eps)
         number_in("ramp", self.ramp, "[0, 1]")
         named_norm(self.norm)
-        self._steps_at(0)
+        self.settings_at(0)
 
     def __call__(self, model: Module, batch: Batch) -> tuple[Array, Array]:
         return ordinary(model, replace(batch, x=self.attack(model, batch)))
 
     def attack(self, model: Module, batch: Batch) -> Array:
         """The perturbed inputs. The attack runs the model in inference mode, so batch norm never sees it."""
-        eps = self.eps * (min(1.0, batch.progress / self.ramp) if self.ramp else 1.0)
-        steps = self._steps_at(batch.progress)
-        step_size = min(2 / steps, 1.25) * eps if self.step_size is None else self.step_size
+        settings = self.settings_at(batch.progress)
         return attacks.pgd(
-            model,
-            batch.x,
-            batch.y,
-            eps,
-            steps,
-            step_size,
-            norm=self.norm,
-            keep_best=False,
-            bounds=batch.bounds,
-            rng=batch.rng,
+            model, batch.x, batch.y, *settings, norm=self.norm, keep_best=False, bounds=batch.bounds, rng=batch.rng
         )
 
-    def _steps_at(self, progress: float) -> int:
+    def settings_at(self, progress: float) -> tuple[float, int, float]:
+        """The attack's ε, steps and step size when this share of the run is done."""
+        eps = self.eps * (min(1.0, progress / self.ramp) if self.ramp else 1.0)
         first, last = self.steps if isinstance(self.steps, tuple | list) else (self.steps, self.steps)
-        return round((1 - progress) * whole_number("steps", first) + progress * whole_number("steps", last))
+        steps = round((1 - progress) * whole_number("steps", first) + progress * whole_number("steps", last))
+        return eps, steps, min(2 / steps, 1.25) * eps if self.step_size is None else self.step_size

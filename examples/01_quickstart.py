@@ -17,7 +17,7 @@ train, test = minigrad.data.mnist()
 # %% One network and one optimizer, for two objectives
 def trained(objective, epochs):
     model = minigrad.models.small_cnn(rng=0)
-    rate = optim.one_cycle(4e-3, defenses.count_steps(len(train.x), epochs))
+    rate = optim.one_cycle(8e-3, defenses.count_steps(len(train.x), epochs))
     optimizer = optim.Lookahead(optim.AdamW(rate, weight_decay=0.02), k=5, alpha=0.5)
     defenses.train(model, train.x, train.y, optimizer, objective, epochs=epochs, seed=0)
     return model

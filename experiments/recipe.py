@@ -22,8 +22,8 @@ MODELS: dict[str, Callable[..., Module]] = {
 # Each with its default peak rate. The prefix "la-" puts it inside Lookahead.
 RULES: dict[str, tuple[Callable[[Rate], optim.Optimizer], float]] = {
     "sgd": (lambda rate: optim.SGD(rate, momentum=0.9), 0.05),
-    "adam": (optim.Adam, 4e-3),
-    "adamw": (lambda rate: optim.AdamW(rate, weight_decay=0.02), 4e-3),
+    "adam": (optim.Adam, 8e-3),
+    "adamw": (lambda rate: optim.AdamW(rate, weight_decay=0.02), 8e-3),
 }
 OPTIMIZERS = [prefix + name for name in RULES for prefix in ("", "la-")]
 ATTACKS = ["pgd", "fgsm", "none"]
@@ -57,11 +57,13 @@ class Recipe:
         if self.steps is not None and self.attack != "pgd":
             raise ValueError(f"expected steps only with attack pgd, got attack {self.attack}")
 
+    @property
+    def peak_rate(self) -> float:
+        default = RULES[self.optimizer.removeprefix("la-")][1]
+        return self.lr or (default / 8 if self.model == "thesis-cnn" else default)  # wide layers need less
+
     def make_optimizer(self, steps: int) -> optim.Optimizer:
-        rule, default_rate = RULES[self.optimizer.removeprefix("la-")]
-        if self.model == "thesis-cnn":
-            default_rate /= 4  # its wide layers die at the small network's rate
-        inner = rule(optim.one_cycle(self.lr or default_rate, steps))
+        inner = RULES[self.optimizer.removeprefix("la-")][0](optim.one_cycle(self.peak_rate, steps))
         return optim.Lookahead(inner, self.k, self.alpha) if self.optimizer.startswith("la-") else inner
 
     def make_objective(self) -> Objective:

@@ -51,10 +51,14 @@ def divide(a: Array, b: Array) -> tuple:
 @replaces(np.power)
 @operation
 def power(a: Array, b: Array) -> tuple:
-    b = np.asarray(b) if isinstance(b, list | tuple) else b
+    a, b = (np.asarray(x) if isinstance(x, list | tuple) else x for x in (a, b))
     y = a**b
-    # The added truth values keep a⁰ and 0ᵇ, which are flat, from giving 0·∞.
-    return y, lambda g: g * b * a ** (b - 1 + (b == 0)), lambda g: g * y * np.log(a + (a == 0))
+
+    def for_base(g: Array) -> Array:
+        flat = (a == 0) & ((b == 0) | (g == 0))  # the slope there is 0, where the formula gives 0·∞
+        return g * b * (a + flat) ** (b - 1)
+
+    return y, for_base, lambda g: g * y * np.log(a + (a == 0))
 
 
 @replaces(np.square)

@@ -31,9 +31,9 @@ def cheapest_method(images: Shape, weight: Shape, stride: Pair, padding: Pair) -
     if len(weight) != 4:
         raise ValueError(f"expected a weight of shape (filters, channels, height, width), got shape {weight}")
     filters, channels, height, width = weight
-    down, across = sweeps(images, (height, width), stride, padding)
-    if images[1] != channels:
+    if len(images) == 4 and images[1] != channels:
         raise ValueError(f"expected images of shape (batch, {channels}, height, width), got shape {images}")
+    down, across = sweeps(images, (height, width), stride, padding)
     methods = all_methods(down, across, channels, filters)
     return min(methods, key=lambda method: method.cost(images[0])) if images[0] else methods[0]
 

@@ -124,12 +124,10 @@ class Module:
 
     def parameters(self) -> dict[str, Array]:
         """The trained arrays by name. A layer that is used twice appears once."""
-        first_use = {id(module): (prefix, module) for prefix, module in reversed(list(self.named_modules()))}
-        return {
-            prefix + name: array
-            for prefix, module in reversed(first_use.values())
-            for name, array in module._parameters.items()
-        }
+        first_use: dict[int, tuple[str, Module]] = {}
+        for prefix, module in self.named_modules():
+            first_use.setdefault(id(module), (prefix, module))
+        return {prefix + name: w for prefix, module in first_use.values() for name, w in module._parameters.items()}
 
     def bind(
         self, parameters: Mapping[str, Array] | None = None, *, training: bool | None = None, rng: Seed = None

@@ -1,0 +1,1 @@
+"""Speed and memory beside other libraries. `make benchmark` runs them; docs/benchmarks.md has the method."""

@@ -1,0 +1,43 @@
+"""A fair race: the contenders take turns, so that a busy moment slows them all."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Race:
+    """Median seconds, and the fastest peer's time over ours: the median, least and greatest of the rounds."""
+
+    ours: float
+    peer: str
+    theirs: float
+    ratio: float
+    spread: tuple[float, float]
+
+    def __str__(self) -> str:
+        ratios = f"{self.ratio:.2f}× ({self.spread[0]:.1f}–{self.spread[1]:.1f})"
+        return f"{_duration(self.ours)} | {_duration(self.theirs)} ({self.peer}) | {ratios}"
+
+
+def race(
+    ours: Callable[[], object], peers: Mapping[str, Callable[[], object]], rounds: int, warm_up: bool = True
+) -> Race:
+    contenders = {"ours": ours, **peers}
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds + warm_up):
+        for name, run in contenders.items():
+            time.sleep(0.05)  # lets the last contender's idle threads stop spinning
+            started = time.perf_counter()
+            run()
+            seconds[name].append(time.perf_counter() - started)
+    seconds = {name: times[-rounds:] for name, times in seconds.items()}
+    medians = {name: statistics.median(times) for name, times in seconds.items()}
+    peer = min(peers, key=medians.__getitem__)
+    ratios = [theirs / mine for mine, theirs in zip(seconds["ours"], seconds[peer], strict=True)]
+    return Race(medians["ours"], peer, medians[peer], statistics.median(ratios), (min(ratios), max(ratios)))
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
