@@ -24,7 +24,7 @@ from minigrad.device import device_of
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_NUMBERS = 1_300_000  # in one layer's output for a chunk: more would fall out of the cache
+_MOST_NUMBERS = 2_600_000  # in one layer's output for a chunk: more would fall out of the cache
 _MOST_INPUTS = 250
 _FEWEST_NUMBERS = 200_000  # below this, a second thread costs more than it saves
 

@@ -5,10 +5,11 @@ import itertools
 
 import numpy as np
 
-from minigrad.arrays import Array, unbroadcast
+from minigrad.arrays import Array
 from minigrad.autograd import operation
 from minigrad.conv.method import HWNC, Method
 from minigrad.conv.patches import Patches, RowPatches
+from minigrad.conv.strided import SpaceToDepth, in_blocks
 from minigrad.conv.toom_cook import ToomCook, tilings
 from minigrad.conv.windows import Pair, Sweep, in_order, sweeps
 from minigrad.frozen import remembered
@@ -42,41 +43,32 @@ def cheapest_method(images: Shape, weight: Shape, stride: Pair, padding: Pair) -
 def all_methods(down: Sweep, across: Sweep, channels: int, filters: int) -> list[Method]:
     """Every method that can do this convolution."""
     shapes = down, across, channels, filters
-    tiled = [ToomCook(*shapes, *both) for both in itertools.product(tilings(down), tilings(across))]
+    if down.stride == across.stride == 1:
+        tiled: list[Method] = [ToomCook(*shapes, *both) for both in itertools.product(tilings(down), tilings(across))]
+    else:
+        of_blocks = all_methods(in_blocks(down), in_blocks(across), channels * down.stride * across.stride, filters)
+        tiled = [SpaceToDepth(*shapes, inner) for inner in of_blocks if isinstance(inner, ToomCook)]
     return [Patches(*shapes), RowPatches(*shapes), *tiled]
 
 
-def convolve(x: Array, weight: Array, bias: Array, method: Method) -> Array:
-    """Convolve by the given method. It is two operations, so both gradients share the work of the second."""
-    return _decode(_multiply(x, weight, method=method), bias, method=method)
-
-
 @operation
-def _multiply(x: Array, weight: Array, *, method: Method) -> tuple:
-    encoded = method.encode(x)
-    kernel = remembered(weight, method, lambda: method.encode_kernel(weight))
+def convolve(x: Array, weight: Array, bias: Array, method: Method) -> tuple:
+    """Convolve by the given method."""
+    kernel = remembered(weight, method, lambda: method.prepare(weight))
+    y = method.forward(x, kernel)
+    if bias is not None:
+        row = np.empty_like(y[0])  # a whole row at a time, because short inner loops are slow
+        row[...] = bias
+        y += row
 
     def input_gradient(g: Array) -> Array:
         # BLAS is up to twice as fast on small matrices that it need not transpose.
         transposed = remembered(weight, (method, "transposed"), lambda: kernel.swapaxes(-1, -2).copy())
-        return method.input_gradient(g, transposed)
+        return method.input_gradient(in_order(g, HWNC), transposed)
 
-    def weight_gradient(g: Array) -> Array:
-        return method.encode_kernel_transposed(unbroadcast(encoded.swapaxes(-1, -2) @ g, kernel.shape))
-
-    return encoded @ kernel, input_gradient, weight_gradient
-
-
-@operation
-def _decode(product: Array, bias: Array, *, method: Method) -> tuple:
-    y = method.decode(product)
-    if bias is not None:
-        # In place, as nothing else uses the product; a whole row at a time, as short loops are slow.
-        row = np.empty_like(y[0])
-        row[...] = bias
-        y += row
-
-    def bias_gradient(g: Array) -> Array:
-        return in_order(g, HWNC).sum(0).sum(0).sum(0)
-
-    return y.transpose(HWNC), lambda g: method.decode_transposed(in_order(g, HWNC)), bias_gradient
+    return (
+        y.transpose(HWNC),
+        input_gradient,
+        lambda g: method.weight_gradient(x, in_order(g, HWNC)),
+        lambda g: g.transpose(HWNC).sum(0).sum(0).sum(0),
+    )

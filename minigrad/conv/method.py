@@ -1,4 +1,4 @@
-"""What every fast convolution has in common: it is one matrix product between linear rearrangements."""
+"""What every fast way to convolve offers."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ RUN_COST = 500  # starting one inner loop of a copy
 
 @dataclass(frozen=True, eq=False)
 class Method(ABC):
-    """y = decode(encode(x) @ encode_kernel(w)), with y in (H, W, N, C).
+    """A convolution of fixed shapes, and its two gradients.
 
-    All three maps are linear, so their pullbacks are their transposes, named `..._transposed`.
+    x and its gradient are indexed (N, C, H, W). The output y and its gradient g are contiguous (H, W, N, C).
     """
 
     down: Sweep
@@ -31,23 +31,14 @@ class Method(ABC):
         """An estimate of the time for a batch, in multiply-adds."""
 
     @abstractmethod
-    def encode(self, x: Array) -> Array: ...
+    def prepare(self, weight: Array) -> Array:
+        """The weight as matrices that take channels to filters. This is done once for each weight value."""
 
     @abstractmethod
-    def encode_transposed(self, g: Array) -> Array: ...
-
-    def encode_kernel(self, weight: Array) -> Array:
-        return weight.transpose(2, 3, 1, 0).copy().reshape(-1, self.filters)
-
-    def encode_kernel_transposed(self, g: Array) -> Array:
-        return g.reshape(self.down.kernel, self.across.kernel, self.channels, self.filters).transpose(3, 2, 0, 1)
-
-    def decode(self, product: Array) -> Array:
-        return product.reshape(self.down.outputs, self.across.outputs, -1, self.filters)
+    def forward(self, x: Array, kernel: Array) -> Array: ...
 
     @abstractmethod
-    def decode_transposed(self, g: Array) -> Array: ...
+    def input_gradient(self, g: Array, kernel_transposed: Array) -> Array: ...
 
-    def input_gradient(self, g: Array, kernel_transposed: Array) -> Array:
-        """∂L/∂x from g = ∂L/∂product."""
-        return self.encode_transposed(g @ kernel_transposed)
+    @abstractmethod
+    def weight_gradient(self, x: Array, g: Array) -> Array: ...

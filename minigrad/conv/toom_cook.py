@@ -12,20 +12,19 @@ Images use this along both axes. With channels, each ⊙ becomes a matrix produc
 
 import functools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from minigrad.arrays import Array
+from minigrad.conv.blocked import blocked_matmul
 from minigrad.conv.method import HWNC, MOVE_COST, Method
-from minigrad.conv.separable import gather, spread
 from minigrad.conv.windows import Sweep, in_order
-from minigrad.device import beside
+from minigrad.device import array_module, beside, device_of
 
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2)  # and ∞. More points would cost float32 too many digits.
+_CACHED_NUMBERS = 300_000  # about what a core's own cache holds
 
 
 class Transforms(NamedTuple):
@@ -51,54 +50,40 @@ def tile_transforms(outputs: int, taps: int) -> Transforms:
 
 @dataclass(frozen=True)
 class Tiling:
-    """One axis of a convolution, cut into tiles of `size` outputs.
-
-    With stride s, the taps p, p + s, p + 2s, ... meet only every s-th input. Each such phase p is a short
-    filter of stride 1, and the phases' results add up.
-    """
+    """One axis of a convolution of stride 1, cut into tiles of `size` outputs."""
 
     sweep: Sweep
     size: int
 
-    @property
+    @functools.cached_property
     def tiles(self) -> int:
         return math.ceil(self.sweep.outputs / self.size)
 
-    @property
-    def phases(self) -> list[range]:
-        return [
-            range(p, self.sweep.kernel, self.sweep.stride) for p in range(min(self.sweep.stride, self.sweep.kernel))
-        ]
-
     @functools.cached_property
     def points(self) -> int:
-        return sum(self.size + len(taps) - 1 for taps in self.phases)
+        return self.size + self.sweep.kernel - 1
 
-    @property
+    @functools.cached_property
     def products(self) -> int:
         return self.points * self.tiles
 
     def transforms(self) -> Transforms:
         """B, G and A for the whole axis, with the products ordered by (point, tile).
 
-        Padding, stride and the overlap of tiles are all in these matrices, so no image is ever copied.
+        The padding and the overlap of tiles are part of these matrices, so no image has to be copied.
         """
-        sweep = self.sweep
-        tile = [tile_transforms(self.size, len(taps)) for taps in self.phases]
-        offsets = np.concatenate([p + sweep.stride * np.arange(len(t.input)) for p, t in enumerate(tile)])
-        starts = np.arange(self.tiles) * self.size * sweep.stride - sweep.padding
-        reads = (offsets[:, None] + starts)[:, :, None] == np.arange(sweep.length)
-        b = np.einsum("pq,qtx->ptx", block_diag(*(t.input for t in tile)), reads)
-        g = np.vstack([t.kernel @ np.eye(sweep.kernel)[taps] for t, taps in zip(tile, self.phases, strict=True)])
-        a = np.einsum("yp,st->sypt", np.hstack([t.output for t in tile]), np.eye(self.tiles))
-        return Transforms(b.reshape(self.products, -1), g, a.reshape(-1, self.products)[: sweep.outputs])
+        tile = tile_transforms(self.size, self.sweep.kernel)
+        starts = np.arange(self.tiles) * self.size - self.sweep.padding
+        reads = (np.arange(self.points)[:, None] + starts)[:, :, None] == np.arange(self.sweep.length)
+        b = np.einsum("pq,qtx->ptx", tile.input, reads).reshape(self.products, -1)
+        a = np.einsum("yp,st->sypt", tile.output, np.eye(self.tiles)).reshape(-1, self.products)
+        return Transforms(b, tile.kernel, a[: self.sweep.outputs])
 
 
-def tilings(sweep: Sweep) -> Iterator[Tiling]:
+def tilings(sweep: Sweep) -> list[Tiling]:
     """Every tiling that the points suffice for."""
-    longest_phase = math.ceil(sweep.kernel / sweep.stride)
-    for size in range(1, min(sweep.outputs, len(POINTS) + 2 - longest_phase) + 1):
-        yield Tiling(sweep, size)
+    largest = min(sweep.outputs, len(POINTS) + 2 - sweep.kernel)
+    return [Tiling(sweep, size) for size in range(1, largest + 1)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,37 +118,56 @@ class ToomCook(Method):
             ]
         return self._prepared[key]
 
-    def _by_point(self, values: Array, channels: int) -> Array:
-        return values.reshape(self.columns.points * self.rows.points, -1, channels)
-
-    def _by_row(self, product: Array) -> Array:
-        return product.reshape(self.columns.points, self.rows.products, -1)
-
-    def encode(self, x: Array) -> Array:
-        down, across = self._matrices(x)
-        image = in_order(x, HWNC).reshape(*x.shape[2:], -1)
-        return self._by_point(spread(down.input, across.input, image, self.columns.points), self.channels)
-
-    def encode_transposed(self, g: Array) -> Array:
-        down, across = self._matrices(g, transposed=True)
-        image = gather(down.input, across.input, self._by_row(g))
-        return image.reshape(*image.shape[:2], -1, self.channels).transpose(HWNC)
-
-    def encode_kernel(self, weight: Array) -> Array:
+    def prepare(self, weight: Array) -> Array:
         down, across = self._matrices(weight)
-        taps = in_order(weight, (2, 3, 1, 0)).reshape(*weight.shape[2:], -1)
-        return self._by_point(spread(down.kernel, across.kernel, taps, self.columns.points), self.filters)
+        return self._to_points(down.kernel, across.kernel, in_order(weight, (2, 3, 1, 0)))
 
-    def encode_kernel_transposed(self, g: Array) -> Array:
+    def forward(self, x: Array, kernel: Array) -> Array:
+        down, across = self._matrices(x)
+        return self._through(down.input, across.input, in_order(x, HWNC), kernel, down.output, across.output)
+
+    def input_gradient(self, g: Array, kernel_transposed: Array) -> Array:
+        """The same computation backwards, with every matrix transposed."""
         down, across = self._matrices(g, transposed=True)
-        taps = gather(down.kernel, across.kernel, g.reshape(self.columns.points, self.rows.points, -1))
-        return super().encode_kernel_transposed(taps)
+        return self._through(down.output, across.output, g, kernel_transposed, down.input, across.input).transpose(HWNC)
 
-    def decode(self, product: Array) -> Array:
-        down, across = self._matrices(product)
-        return super().decode(gather(down.output, across.output, self._by_row(product)))
+    def weight_gradient(self, x: Array, g: Array) -> Array:
+        down, across = self._matrices(x)
+        inputs = self._to_points(down.input, across.input, in_order(x, HWNC))
+        down, across = self._matrices(x, transposed=True)
+        products = inputs.swapaxes(1, 2) @ self._to_points(down.output, across.output, g)
+        rows = blocked_matmul(down.kernel, products.reshape(self.columns.points, self.rows.points, -1))
+        taps = blocked_matmul(across.kernel, rows.swapaxes(0, 1))
+        return taps.reshape(*taps.shape[:2], self.channels, self.filters).transpose(3, 2, 0, 1)
 
-    def decode_transposed(self, g: Array) -> Array:
-        down, across = self._matrices(g, transposed=True)
-        image = g.reshape(*g.shape[:2], -1)
-        return self._by_point(spread(down.output, across.output, image, self.columns.points), self.filters)
+    def _across(self, across: Array, image: Array) -> Array:
+        """Transform each row: from (H, W, N, C) to (point across, H, tile across · N · C)."""
+        rows = blocked_matmul(across, image.reshape(*image.shape[:2], -1))
+        return rows.reshape(len(image), self.columns.points, -1).swapaxes(0, 1)
+
+    def _down(self, down: Array, columns: Array, channels: int) -> Array:
+        """Then each column, which gives one (tiles · N, C) matrix for each pair of points."""
+        return blocked_matmul(down, columns).reshape(len(columns) * self.rows.points, -1, channels)
+
+    def _to_points(self, down: Array, across: Array, image: Array) -> Array:
+        return self._down(down, self._across(across, image), image.shape[3])
+
+    def _through(
+        self, down: Array, across: Array, image: Array, kernel: Array, back_down: Array, back_across: Array
+    ) -> Array:
+        """Transform the image to the points, multiply by the kernel there, and transform back."""
+        columns, (_, channels, filters) = self._across(across, image), kernel.shape
+        width, points = self.columns.tiles * image.shape[2], self.rows.points
+        rows = array_module(image).empty((len(back_down), len(columns), width * filters), image.dtype)
+        # The values at the points are the largest arrays. A few columns at a time, they never leave the cache.
+        each = self.rows.products * width * (channels + filters)
+        step = max(1, _CACHED_NUMBERS // each) if device_of(image) == "cpu" else len(columns)
+        for a in range(0, len(columns), step):
+            products = self._down(down, columns[a : a + step], channels) @ kernel[a * points : (a + step) * points]
+            blocked_matmul(
+                back_down,
+                products.reshape(-1, self.rows.products, width * filters),
+                out=rows[:, a : a + step].swapaxes(0, 1),
+            )
+        result = blocked_matmul(back_across, rows.reshape(len(rows), self.columns.products, -1))
+        return result.reshape(*result.shape[:2], -1, filters)

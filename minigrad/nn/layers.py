@@ -47,9 +47,17 @@ class Sequential(Module):
         return _on_all_cores(self, Sequential._in_turn, x)
 
     def _in_turn(self, x: Array) -> Array:
+        is_fresh = False  # whether x is a new array that neither the caller nor a pullback holds
         for layer in self:
-            x = layer(x)
+            x = _relu_in_place(x) if is_fresh and type(layer) is ReLU else layer(x)
+            is_fresh = type(layer) in (Conv2d, Linear)
         return x
+
+
+@operation
+def _relu_in_place(x: Array) -> tuple:
+    active = x > 0
+    return x.clip(0, np.inf, out=x), lambda g: g * active
 
 
 def _on_all_cores(module: Any, forward: Callable[[Any, Array], Array], x: Array) -> Array:

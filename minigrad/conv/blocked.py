@@ -1,32 +1,15 @@
-"""Linear maps of an image that act on each axis alone: one matrix down, and one across."""
+"""Products of a small matrix with very wide ones."""
 
 import functools
 
 import numpy as np
 
 from minigrad.arrays import Array
-from minigrad.device import array_module
 
 _SMALL = 1_000_000  # up to this many multiply-adds, OpenBLAS multiplies in place instead of packing first
 
 
-def spread(down: Array, across: Array, image: Array, groups: int) -> Array:
-    """Map (H, W, rest) to (group, rows of `down`, rest of that group's rows of `across` · rest).
-
-    The rows of `across` form `groups` equal groups, and that index comes out first.
-    """
-    rows = _blocked_matmul(across, image).reshape(len(image), groups, -1)
-    return _blocked_matmul(down, rows.swapaxes(0, 1))
-
-
-def gather(down: Array, across: Array, spread: Array) -> Array:
-    """The way back, from the layout that `spread` returns to (H, W, rest)."""
-    rows = array_module(spread).empty((len(down), len(spread), spread.shape[2]), spread.dtype)
-    _blocked_matmul(down, spread, out=rows.swapaxes(0, 1))
-    return _blocked_matmul(across, rows.reshape(len(down), across.shape[1], -1))
-
-
-def _blocked_matmul(small: Array, wide: Array, out: Array = None) -> Array:
+def blocked_matmul(small: Array, wide: Array, out: Array = None) -> Array:
     """small @ wide for a stack of wide matrices, with their columns cut into blocks that stay in cache."""
     stack, _, columns = wide.shape
     blocks = _blocks(small.size, columns) if isinstance(wide, np.ndarray) else 1
