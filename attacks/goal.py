@@ -6,21 +6,38 @@ import numpy as np
 
 from minigrad import operation
 from minigrad.arrays import Array
+from minigrad.checks import checked_labels, checked_logits
+from minigrad.device import to_numpy
+from minigrad.nn import one_hot
 
 
-@dataclass(frozen=True)
+@dataclass
 class Goal:
-    """For each input, a class to leave; or, if `targeted`, a class to reach. `marked` is its one-hot mask."""
+    """For each input, its true class; and the class to reach, if the attack is targeted. Both are on the host."""
 
-    marked: Array
-    targeted: bool
+    labels: np.ndarray
+    targets: np.ndarray | None = None
+    _marked: Array = None
 
     def __getitem__(self, inputs: Array) -> "Goal":
-        return Goal(self.marked[inputs], self.targeted)
+        inputs = inputs if isinstance(inputs, slice) else to_numpy(inputs)
+        return Goal(self.labels[inputs], None if self.targets is None else self.targets[inputs])
+
+    @property
+    def targeted(self) -> bool:
+        return self.targets is not None
+
+    def marked(self, logits: Array) -> Array:
+        """A mask of the class to leave or to reach. The first logits tell how many classes there are."""
+        if self._marked is None:
+            classes = checked_logits(logits, len(self.labels)).shape[1]
+            labels = checked_labels(self.labels, len(logits), classes)
+            self._marked = one_hot(labels if self.targets is None else self.targets, classes, like=logits)
+        return self._marked
 
     def reached(self, logits: Array) -> Array:
         """Whether the model's answer is one that the attacker wants."""
-        return (logits.argmax(1) == self.marked.argmax(1)) == self.targeted
+        return (self.marked(logits).argmax(1) == logits.argmax(1)) == self.targeted
 
     def log_odds(self, logits: Array) -> Array:
         """The log-odds of a wanted answer. Untargeted, that is log Σ_{i≠y} exp(zᵢ) − z_y.
@@ -28,7 +45,7 @@ class Goal:
         Cross-entropy is log(1 + exp(this)), so the two have gradients of the same direction. But for a
         confident model, cross-entropy's gradient rounds to zero, which would pass for robustness.
         """
-        against = _log_odds_against(logits, marked=self.marked)
+        against = _log_odds_against(logits, marked=self.marked(logits))
         return -against if self.targeted else against
 
 

@@ -12,16 +12,15 @@ from tqdm.auto import tqdm
 
 import minigrad
 from defenses.checkpoint import Checkpoint, digest
+from defenses.gradient import Measure, measuring
 from defenses.history import CollapseWarning, DivergedError, Epoch, History, collapsed_onto
 from defenses.objectives import Batch, Objective, ordinary
-from minigrad.arrays import Array, map_tree
+from minigrad.arrays import Array
 from minigrad.checks import Bounds, checked_inputs, checked_labels, require_finite, whole_number
 from minigrad.device import to_device, to_numpy
 from minigrad.files import PathLike
-from minigrad.frozen import freeze
 from minigrad.nn import Module
 from minigrad.nn.normalization import BatchNorm
-from minigrad.threads import single_threaded_blas
 from optim import Optimizer, State
 
 _STATISTICS_BATCHES = 20
@@ -74,11 +73,11 @@ def train(
         file.save(state, run.working, model, history)  # a place that cannot be written fails now, not later
 
     bar = tqdm(total=steps, initial=state.steps, unit="step", desc="training", disable=not progress)
-    # Overflow is reported once, as DivergedError. Idle BLAS threads would spin on the cores that chunks need.
-    with bar, np.errstate(all="ignore"), single_threaded_blas():
+    gradients = measuring(run.working, objective, x[:batch_size], steps - state.steps)
+    with bar, gradients as measure, np.errstate(all="ignore"):  # overflow is reported once, as DivergedError
         for epoch in range(len(history), epochs):
             try:
-                state, result, record = run.epoch(epoch, state, validation, bar.update)
+                state, result, record = run.epoch(epoch, state, measure, validation, bar.update)
             except FloatingPointError as cause:
                 error = DivergedError(
                     f"training diverged in epoch {epoch + 1}: {cause}. The model is as it was before that epoch. "
@@ -133,14 +132,19 @@ class _Run:
         }
 
     def epoch(
-        self, number: int, state: State, validation: tuple[Array, Array] | None, tick: Callable[[], object]
+        self,
+        number: int,
+        state: State,
+        measure: Measure,
+        validation: tuple[Array, Array] | None,
+        tick: Callable[[], object],
     ) -> tuple[State, Module, Epoch]:
         started = time.perf_counter()
         rng = np.random.default_rng([self.seed, number])  # so a checkpoint need hold no generator
         batches = np.array_split(rng.permutation(len(self.x)), self.steps // self.epochs)
         totals = np.zeros(2)
         for inputs in batches:
-            state, scores = self._step(state, inputs, int(rng.integers(2**63)))
+            state, scores = self._step(state, measure, inputs, int(rng.integers(2**63)))
             totals += len(inputs) * scores
             tick()
         require_finite(state.vector, "weights")
@@ -160,20 +164,16 @@ class _Run:
             ),
         )
 
-    def _step(self, state: State, inputs: np.ndarray, seed: int) -> tuple[State, np.ndarray]:
+    def _step(self, state: State, measure: Measure, inputs: np.ndarray, seed: int) -> tuple[State, np.ndarray]:
         """The next state, and the batch's loss and accuracy before the step."""
-        scores = []
+        measured = []
 
-        def loss_at(weights: dict[str, Array]) -> Array:
+        def gradient(weights: dict[str, Array]) -> dict[str, Array]:
             batch = self._batch(inputs, state.steps + 1, np.random.default_rng(seed))
-            loss, logits = self.objective(self.working.bind(weights, training=True, rng=batch.rng), batch)
-            require_finite(minigrad.detach(loss), "values of the loss")
-            scores.append([float(minigrad.detach(loss)), np.mean(to_numpy(logits.argmax(1)) == batch.y)])
-            return loss
+            measured.append(measure(weights, batch))
+            return measured[-1].gradient
 
-        # Frozen weights let the attack and the gradient share their transformed kernels.
-        state = self.optimizer.step(state, lambda weights: minigrad.grad(loss_at)(map_tree(freeze, weights)))
-        return state, np.array(scores[0])
+        return self.optimizer.step(state, gradient), np.array([measured[0].loss, measured[0].accuracy])
 
     def _batch(self, inputs: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         x = to_device(self.x[inputs], self.working.device)

@@ -1,7 +1,7 @@
 """Can a network learn to withstand an attack that breaks an ordinary one?
 
 We train one small network twice on 10,000 MNIST digits: on the digits as they are, and on digits that an
-attacker has changed. Then we attack both. This takes about a minute on two cores.
+attacker has changed. Then we attack both. This takes under a minute on two cores.
 """
 
 # %% The data: pixels in [0, 1]

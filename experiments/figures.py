@@ -31,11 +31,11 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 
 def answer_grid(rows: Mapping[str, tuple[np.ndarray, Mapping[str, np.ndarray]]], labels: np.ndarray) -> Figure:
     """A row of images for each title, and beneath each image what every named model answered."""
-    figure = Figure(figsize=(1.05 * len(labels), 1.75 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(1.05 * len(labels), 1.8 * len(rows)), layout="constrained")
     for band, (title, (images, answers)) in zip(
         figure.subfigures(len(rows), squeeze=False).flat, rows.items(), strict=True
     ):
-        band.suptitle(title, x=0.01, ha="left", fontsize=11, fontweight="bold")
+        band.suptitle(title, x=0.005, y=0.9, ha="left", fontsize=11, fontweight="bold")
         for i, axes in enumerate(band.subplots(1, len(labels), squeeze=False).flat):
             axes.imshow(images[i, 0], cmap="gray", vmin=0, vmax=1)
             axes.set_axis_off()

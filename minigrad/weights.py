@@ -36,10 +36,15 @@ def load(path: PathLike, model: nn.Module | None = None, *, device: str = "auto"
     return model.load_state_dict(arrays)
 
 
+def is_built_in(model: nn.Module) -> bool:
+    """Whether the model consists of our layers alone."""
+    return all(_is_built_in(layer) for _, layer in model.named_modules())
+
+
 def _describe(model: nn.Module) -> dict[str, Any] | None:
-    layers = [layer for _, layer in model.named_modules()]
-    weighted = [id(layer) for layer in layers if layer.parameters()]
-    return _describe_layer(model) if all(map(_is_built_in, layers)) and len(set(weighted)) == len(weighted) else None
+    weighted = [id(layer) for _, layer in model.named_modules() if layer.parameters()]
+    shares_a_layer = len(set(weighted)) < len(weighted)
+    return _describe_layer(model) if is_built_in(model) and not shares_a_layer else None
 
 
 def _is_built_in(layer: nn.Module) -> bool:

@@ -114,7 +114,15 @@ class Module:
 
     def children(self) -> dict[str, "Module"]:
         """The modules among the attributes, also those in lists, tuples and dicts."""
-        return {key: child for name, value in vars(self).items() for key, child in _modules_in(name, value)}
+        return {key: child for name, value in self._holders().items() for key, child in _modules_in(name, value)}
+
+    def _holders(self) -> dict[str, Any]:
+        """The attributes that may be or hold modules."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if isinstance(value, _HOLDERS) and name not in ("_parameters", "_buffers")
+        }
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
         """This module and all below it, each with the prefix of its state-dict keys."""
@@ -153,7 +161,9 @@ class Module:
                 given = {name: unused.pop(prefix + name, own) for name, own in value._parameters.items()}
                 for name, array in given.items():
                     _require_shape(prefix + name, array, value._parameters[name])
-                vars(twin).update({name: view(f"{prefix}{name}.", item) for name, item in vars(value).items()})
+                vars(twin).update(vars(value))
+                for name, item in value._holders().items():
+                    vars(twin)[name] = view(f"{prefix}{name}.", item)
                 vars(twin).update(
                     mode, _parameters={k: w if isinstance(w, Tensor) else freeze(w) for k, w in given.items()}
                 )
@@ -227,6 +237,9 @@ class Module:
         inside = "\n" + textwrap.indent("\n".join(parts + lines), "  ") + "\n" if lines else ", ".join(parts)
         count = sum(array.size for array in self.parameters().values())
         return f"{type(self).__name__}({inside})" + (f"  # {count:,} parameters" if count else "")
+
+
+_HOLDERS = (Module, list, tuple, dict)
 
 
 def _modules_in(name: str, value: Any) -> Iterator[tuple[str, Module]]:

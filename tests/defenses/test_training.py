@@ -56,6 +56,26 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(digits, tmp_path, monk
     assert_equal(train_small(digits, tmp_path / "run"), train_small(digits))
 
 
+def trained_in_float64(digits, objective, epochs):
+    model = models.small_cnn(rng=0, device="cpu").astype(float)
+    defenses.train(
+        model, digits.train.x[:71], digits.train.y[:71], optim.Adam(), objective, epochs=epochs, progress=False
+    )
+    return model.state_dict()
+
+
+def test_helper_processes_change_no_bit(digits):
+    with threadpool_limits(1):
+        alone = trained_in_float64(digits, defenses.Adversarial(0.1, 1), 100)
+    assert_equal(trained_in_float64(digits, defenses.Adversarial(0.1, 1), 100), alone)
+
+
+def test_unequal_pieces_of_a_batch_add_up_to_the_whole(digits):
+    in_pieces = trained_in_float64(digits, defenses.ordinary, 30)
+    for key, array in trained_in_float64(digits, lambda *both: defenses.ordinary(*both), 30).items():
+        assert_allclose(array, in_pieces[key], atol=1e-8)
+
+
 def test_the_seed_decides_the_result_and_threads_do_not(digits):
     with threadpool_limits(1):
         alone = train_small(digits)

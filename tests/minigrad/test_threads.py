@@ -1,9 +1,13 @@
+import math
+import multiprocessing
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from minigrad.processes import helper_processes
 from minigrad.threads import chunks, run_all
 
 
@@ -28,3 +32,11 @@ def test_blas_gets_its_threads_back_even_after_an_error():
 
 def test_chunks_may_split_again_without_deadlock():
     assert run_all(lambda i: run_all(lambda j: 10 * i + j, [0, 1]), [1, 2, 3]) == [[10, 11], [20, 21], [30, 31]]
+
+
+def test_a_helper_process_returns_results_and_errors():
+    with helper_processes(2) as run:
+        assert run(math.sqrt, [1, 4, 9]) == [1, 2, 3]
+        with pytest.raises(ValueError):
+            run(math.sqrt, [1, -1])
+    assert not multiprocessing.active_children()
