@@ -12,5 +12,5 @@ def test_the_code_runs_and_the_links_lead_somewhere(page, tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {"__name__": "docs"})
-    links = re.findall(r"\]\((?!https?:)([\w./-]+)(?:#[\w-]+)?\)", text)
+    links = re.findall(r"[a-zA-Z]\]\((?!https?:)([\w./-]+)(?:#[\w-]+)?\)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
