@@ -12,7 +12,7 @@ from tqdm.auto import tqdm
 
 import minigrad
 from defenses.checkpoint import Checkpoint, digest
-from defenses.gradient import Measure, measuring
+from defenses.gradient import Measure, Measured, measuring
 from defenses.history import CollapseWarning, DivergedError, Epoch, History, collapsed_onto
 from defenses.objectives import Batch, Objective, ordinary
 from minigrad.arrays import Array
@@ -42,6 +42,7 @@ def train(
     epochs: int,
     batch_size: int = 100,
     seed: int = 0,
+    fresh_batches: bool = False,
     validation: tuple[Array, Array] | None = None,
     checkpoint: PathLike | None = None,
     bounds: Bounds = (0, 1),
@@ -51,7 +52,8 @@ def train(
 
     After each epoch, `model` takes the optimizer's solution (for Lookahead, the slow weights), and the file
     `checkpoint` is replaced. If that file exists, the run goes on from it, and ends bit for bit as an
-    unbroken run would have. Raises DivergedError at a NaN, and warns if the model has collapsed.
+    unbroken run would have. With `fresh_batches`, a step's second gradient, as in extragradient, is taken on
+    a new random batch instead of the same one. Raises DivergedError at a NaN, and warns if the model has collapsed.
     """
     if not isinstance(model, Module) or not isinstance(optimizer, Optimizer):
         came = f"{type(model).__name__} and {type(optimizer).__name__}"
@@ -65,7 +67,18 @@ def train(
             f"expected at least {optimizer.period} steps for {optimizer.name} to move its solution, got {steps}"
         )
     x = x.astype(state.vector.dtype, copy=False)
-    run = _Run(copy.deepcopy(model), x, y, optimizer, objective, bounds, whole_number("seed", seed, 0), epochs, steps)
+    run = _Run(
+        copy.deepcopy(model),
+        x,
+        y,
+        optimizer,
+        objective,
+        bounds,
+        whole_number("seed", seed, 0),
+        epochs,
+        steps,
+        fresh_batches,
+    )
     file = None if checkpoint is None else Checkpoint(checkpoint, **run.identity())
     if file and file.path.exists():
         state, history = file.restore(run.working, model)
@@ -119,10 +132,11 @@ class _Run:
     seed: int
     epochs: int
     steps: int
+    fresh_batches: bool
 
     def identity(self) -> dict[str, object]:
         """All that decides the result, besides the weights at the start."""
-        fields = ("optimizer", "objective", "bounds", "seed", "epochs", "steps")
+        fields = ("optimizer", "objective", "bounds", "seed", "epochs", "steps", "fresh_batches")
         rates = np.array([self.optimizer.rate(step) for step in range(self.steps)], np.float32)
         return {
             "model": self.working,
@@ -166,10 +180,13 @@ class _Run:
 
     def _step(self, state: State, measure: Measure, inputs: np.ndarray, seed: int) -> tuple[State, np.ndarray]:
         """The next state, and the batch's loss and accuracy before the step."""
-        measured = []
+        measured: list[Measured] = []
 
         def gradient(weights: dict[str, Array]) -> dict[str, Array]:
-            batch = self._batch(inputs, state.steps + 1, np.random.default_rng(seed))
+            is_fresh = self.fresh_batches and bool(measured)
+            rng = np.random.default_rng([seed, len(measured)] if is_fresh else seed)
+            chosen = rng.choice(len(self.x), len(inputs), replace=False) if is_fresh else inputs
+            batch = self._batch(chosen, state.steps + 1, rng)
             measured.append(measure(weights, batch))
             return measured[-1].gradient
 

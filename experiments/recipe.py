@@ -24,6 +24,9 @@ RULES: dict[str, tuple[Callable[[Rate], optim.Optimizer], float]] = {
     "sgd": (lambda rate: optim.SGD(rate, momentum=0.9), 0.05),
     "adam": (optim.Adam, 8e-3),
     "adamw": (lambda rate: optim.AdamW(rate, weight_decay=0.02), 8e-3),
+    "ogd": (optim.OGD, 0.2),
+    "extra-sgd": (optim.ExtraSGD, 0.2),
+    "extra-adam": (optim.ExtraAdam, 8e-3),
 }
 OPTIMIZERS = [prefix + name for name in RULES for prefix in ("", "la-")]
 ATTACKS = ["pgd", "fgsm", "none"]
@@ -38,6 +41,7 @@ class Recipe:
     lr: float | None = None
     k: int = 5
     alpha: float = 0.5
+    fresh_batches: bool = False
     attack: str = "pgd"
     norm: str = "inf"
     eps: float = 0.3
@@ -87,6 +91,7 @@ class Recipe:
             epochs=self.epochs,
             batch_size=self.batch_size,
             seed=self.seed,
+            fresh_batches=self.fresh_batches,
             checkpoint=checkpoint,
             progress=progress,
         )

@@ -32,6 +32,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     setting("lr", "the peak learning rate (default: one that suits the optimizer)", type=float)
     setting("k", "Lookahead's steps between synchronisations", type=int)
     setting("alpha", "Lookahead's slow step", type=float)
+    setting("fresh-batches", "take extragradient's second gradient on a new batch", action="store_true")
     setting("attack", "what to train against", choices=ATTACKS, type=name)
     setting("norm", "the norm of the attack", choices=["inf", "2"], type=lambda text: name(text).removeprefix("l"))
     setting("eps", "the budget to withstand, for pixels in [0, 1]", type=float)

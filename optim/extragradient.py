@@ -1,0 +1,70 @@
+"""Methods that look at where the gradient is heading. They converge in games where gradient steps cycle."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from minigrad.arrays import Array
+from optim.optimizer import Rule, Step, Wrapper
+from optim.rules import SGD, Adam
+from optim.schedules import Rate
+from optim.state import Layout, Memory
+
+
+@dataclass
+class Extragradient(Wrapper):
+    """Step to a trial point, then step from the old point with the trial point's gradient:
+
+        w½ = w − rate·d(w),   w⁺ = w − rate·d(w½)
+
+    Each half advances the inner rule's memory. The gradient function is called twice, so the two halves
+    see the same batch unless that function draws a fresh one at each call.
+    (Korpelevich 1976; with Adam, Gidel et al. 2019, "A Variational Inequality Perspective on GANs".)
+    """
+
+    inner: Rule
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.inner, Rule):
+            raise TypeError(f"expected a plain rule such as optim.SGD(0.1), got {self.inner!r}; put Lookahead outside")
+
+    def start(self, w: Array, layout: Layout) -> Memory:
+        return self.inner.start(w, layout)
+
+    def update(self, w: Array, memory: Memory, step: Step) -> tuple[Array, Memory]:
+        trial, memory = self.inner.update(w, memory, step)
+        direction, memory = self.inner.direction(trial, step.gradient(trial), memory)
+        return w - self.rate(step.number) * direction, memory
+
+
+def ExtraSGD(lr: Rate, momentum: float = 0.0, weight_decay: float = 0.0) -> Extragradient:
+    """Extragradient with SGD's steps."""
+    return Extragradient(SGD(lr, momentum, weight_decay))
+
+
+def ExtraAdam(
+    lr: Rate = 1e-3, betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8, weight_decay: float = 0.0
+) -> Extragradient:
+    """Extragradient with Adam's steps."""
+    return Extragradient(Adam(lr, betas, eps, weight_decay))
+
+
+@dataclass
+class OGD(Rule):
+    """Optimistic gradient descent: d = 2·gₜ − gₜ₋₁, which guesses the next gradient from the last two.
+
+    The first step has no past, and is a plain one. In a game, this is OGDA.
+    (Popov 1980; Daskalakis et al. 2018, "Training GANs with Optimism".)
+    """
+
+    lr: Rate
+
+    def __post_init__(self) -> None:
+        self.rate()
+
+    def initial_memory(self, w: Array) -> Memory:
+        return {"previous": np.zeros_like(w), "count": 0}
+
+    def direction(self, w: Array, g: Array, memory: Memory) -> tuple[Array, Memory]:
+        previous = memory["previous"] if memory["count"] else g
+        return 2 * g - previous, {"previous": g.copy(), "count": memory["count"] + 1}  # the caller may reuse g
