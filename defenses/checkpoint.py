@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from defenses.history import Epoch, History
 from minigrad.arrays import Array
 from minigrad.device import to_numpy
-from minigrad.files import PathLike, read_trees, write_trees
+from minigrad.files import PathLike, read_trees, write_atomically, write_trees
 from minigrad.nn import Module
 from optim import State
 
@@ -24,18 +25,36 @@ def digest(*arrays: Array) -> str:
     return fingerprint.hexdigest()[:16]
 
 
+def _describe(setting: Any) -> str:
+    """The repr, without the addresses that differ in each process. A function adds the numbers that it holds."""
+    held = [cell.cell_contents for cell in getattr(setting, "__closure__", None) or ()]
+    held += [
+        *(getattr(setting, "__defaults__", None) or ()),
+        *getattr(getattr(setting, "__code__", None), "co_consts", ()),
+    ]
+    numbers = [value for value in held if isinstance(value, int | float) or dataclasses.is_dataclass(value)]
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(setting) + (f" with {numbers}" if numbers else ""))
+
+
 class Checkpoint:
     """The file at `path`, which belongs to the run with these settings and to no other."""
 
-    def __init__(self, path: PathLike, **settings: Any) -> None:
+    def __init__(self, path: PathLike, model: Module, /, **settings: Any) -> None:
         self.path = Path(path).expanduser()
-        # A function's repr holds its address, which differs in each process.
-        self.settings = {name: re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)) for name, value in settings.items()}
+        self.settings = {name: _describe(value) for name, value in settings.items()}
+        self.start = digest(*model.state_dict().values())
+
+    def require_writable(self) -> None:
+        """A place that cannot be written should fail now, not after an epoch."""
+        probe = self.path.with_name(self.path.name + ".probe")
+        write_atomically(probe, b"")
+        probe.unlink()
 
     def save(self, state: State, working: Module, result: Module, history: History) -> None:
         buffers = {key: array for key, array in working.state_dict().items() if key not in state.weights}
         content = {
             "settings": self.settings,
+            "start": self.start,
             "optimizer": state.as_tree(),
             "buffers": buffers,
             "result": result.state_dict(),
@@ -52,6 +71,10 @@ class Checkpoint:
                     f"expected {self.path} to be a checkpoint of this run, but it differs in {name}: it has "
                     f"{content['settings'].get(name)}, and this run has {value}. Choose another file, or delete it."
                 )
+        if self.start not in (content["start"], digest(*content["result"].values())):
+            message = f"the run in {self.path} started from other weights than this model's, and replaces them"
+            warnings.warn(message, stacklevel=3)
+        self.start = content["start"]
         working.load_state_dict(content["optimizer"]["weights"] | content["buffers"])
         result.load_state_dict(content["result"])
         return State.from_tree(content["optimizer"], working.device), History(Epoch(**e) for e in content["history"])

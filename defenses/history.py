@@ -49,6 +49,6 @@ class CollapseWarning(UserWarning):
 
 
 def collapsed_onto(predictions: np.ndarray, labels: np.ndarray) -> int | None:
-    """The favourite class, if others are predicted under a twentieth as often as they occur."""
+    """The favourite class, if others are predicted under a tenth as often as they occur."""
     favourite = int(np.bincount(predictions).argmax())
-    return favourite if 20 * np.sum(predictions != favourite) < np.sum(labels != favourite) else None
+    return favourite if 10 * np.sum(predictions != favourite) < np.sum(labels != favourite) else None

@@ -12,14 +12,15 @@ from tqdm.auto import tqdm
 
 import minigrad
 from defenses.checkpoint import Checkpoint, digest
-from defenses.gradient import Measure, Measured, measuring
 from defenses.history import CollapseWarning, DivergedError, Epoch, History, collapsed_onto
+from defenses.measuring import Measure, Measured, measuring
 from defenses.objectives import Batch, Objective, ordinary
 from minigrad.arrays import Array
 from minigrad.checks import Bounds, checked_inputs, checked_labels, require_finite, whole_number
 from minigrad.device import to_device, to_numpy
 from minigrad.files import PathLike
-from minigrad.nn import Module
+from minigrad.inference import without_softmax
+from minigrad.nn import Module, cross_entropy
 from minigrad.nn.normalization import BatchNorm
 from optim import Optimizer, State
 
@@ -62,10 +63,8 @@ def train(
     x, y = _checked_data(model, x, y, bounds)
     validation = None if validation is None else _checked_data(model, *validation, bounds)
     steps = count_steps(len(x), epochs, batch_size)
-    if steps < optimizer.period:
-        raise ValueError(
-            f"expected at least {optimizer.period} steps for {optimizer.name} to move its solution, got {steps}"
-        )
+    optimizer.require_steps(steps)
+    _check_wiring(model, x[:2], objective)
     x = x.astype(state.vector.dtype, copy=False)
     run = _Run(
         copy.deepcopy(model),
@@ -79,11 +78,11 @@ def train(
         steps,
         fresh_batches,
     )
-    file = None if checkpoint is None else Checkpoint(checkpoint, **run.identity())
+    file = None if checkpoint is None else Checkpoint(checkpoint, model, **run.identity())
     if file and file.path.exists():
         state, history = file.restore(run.working, model)
     elif file:
-        file.save(state, run.working, model, history)  # a place that cannot be written fails now, not later
+        file.require_writable()
 
     bar = tqdm(total=steps, initial=state.steps, unit="step", desc="training", disable=not progress)
     gradients = measuring(run.working, objective, x[:batch_size], steps - state.steps)
@@ -110,6 +109,23 @@ def train(
         )
         warnings.warn(message, CollapseWarning, stacklevel=2)
     return history
+
+
+def _check_wiring(model: Module, x: Array, objective: Objective) -> None:
+    """Catch the mistakes that would otherwise train in silence, and badly."""
+    if objective is cross_entropy or not callable(objective):
+        raise TypeError(
+            f"expected an objective such as defenses.ordinary or defenses.Adversarial(eps), got {objective!r}"
+        )
+    if without_softmax(model) is not model:
+        raise ValueError("expected a model that returns logits, got one that ends in Softmax; leave that layer off")
+    x = to_device(x, model.device)
+    logits, pullback = minigrad.vjp(lambda weights: model.bind(weights)(x), model.parameters())
+    with np.errstate(all="ignore"):
+        gradients = pullback(logits * np.nan)  # a NaN reaches every weight that the output depends on
+    if unreached := [name for name, gradient in gradients.items() if not np.isnan(gradient).any()]:
+        message = f"the model's output has no gradient for {', '.join(unreached)}; is a layer hidden in a lambda?"
+        warnings.warn(message, stacklevel=3)
 
 
 def _checked_data(model: Module, x: Array, y: Array, bounds: Bounds) -> tuple[Array, np.ndarray]:
@@ -142,7 +158,7 @@ class _Run:
             "model": self.working,
             **{name: getattr(self, name) for name in fields},
             "data": digest(self.x, self.y),
-            "learning rates": digest(rates),
+            "learning rates": f"up to {rates.max():g} ({digest(rates)})",
         }
 
     def epoch(

@@ -54,7 +54,8 @@ class Recipe:
         for name, choices in (("model", list(MODELS)), ("optimizer", OPTIMIZERS), ("attack", ATTACKS)):
             if getattr(self, name) not in choices:
                 raise ValueError(f"expected {name} to be one of {', '.join(choices)}, got {getattr(self, name)!r}")
-        number_in("eps", self.eps)
+        number_in("eps", self.eps, "[0, 1)" if self.norm == "inf" else "[0, inf)")  # pixels lie in [0, 1]
+        optim.Lookahead(optim.SGD(0), self.k, self.alpha)  # checks them even where they go unused
         whole_number("seed", self.seed, at_least=0)
         if self.lr is not None:
             number_in("lr", self.lr, "(0, inf)")

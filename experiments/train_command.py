@@ -10,7 +10,9 @@ from typing import Any
 
 import attacks
 import minigrad
+from defenses.checkpoint import digest
 from experiments.recipe import ATTACKS, MODELS, OPTIMIZERS, Recipe
+from minigrad.nn import Module
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -41,9 +43,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     setting("batch-size", "inputs for each step", type=int)
     setting("seed", "decides the first weights and every random draw", type=int)
     parser.add_argument("--device", default="auto", type=name, help="auto, cpu or cuda (default: auto)")
-    parser.add_argument(
-        "--output", type=Path, metavar="FILE", help="the model's file, or a folder for it (default: runs/)"
-    )
+    parser.add_argument("--output", metavar="FILE", help="the model's file, or a folder for it (default: runs/)")
 
 
 def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
@@ -52,13 +52,15 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     recipe = Recipe(**{field.name: getattr(options, field.name) for field in dataclasses.fields(Recipe)})
     device = minigrad.resolve_device(options.device)
     data = minigrad.data.mnist(options.data)
-    output = _model_file(options.output or Path("runs"), recipe, options.data)
-    checkpoint = output.with_suffix(".checkpoint")
+    output = _model_file(options.output or "runs", recipe, options.data)
+    checkpoint = output.with_name(output.name + ".checkpoint")
     if checkpoint.exists():
         print(f"Continuing from {checkpoint}", file=sys.stderr)
     elif output.exists():
-        raise FileExistsError(f"expected a new file for the model, but {output} exists; choose another, or delete it")
+        _refuse_to_replace(output)
     model, history = recipe.train(data.train, device=device, checkpoint=checkpoint)
+    if output.exists() and not _holds(output, model):
+        _refuse_to_replace(output)
     minigrad.save(model, output)
 
     step_size = recipe.eps / 30 if recipe.norm == "inf" else None
@@ -82,12 +84,23 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     return record, text
 
 
-def _model_file(output: Path, recipe: Recipe, data: str | None) -> Path:
-    """`output` if it names a file. In a folder, a name of the run's own, so that runs never overwrite each other."""
-    output = output.expanduser()
+def _holds(path: Path, model: Module) -> bool:
+    try:
+        return digest(*minigrad.load(path, device="cpu").state_dict().values()) == digest(*model.state_dict().values())
+    except ValueError:
+        return False
+
+
+def _refuse_to_replace(path: Path) -> None:
+    raise FileExistsError(f"expected a new file for the model, but {path} exists; choose another, or delete it")
+
+
+def _model_file(name: str, recipe: Recipe, data: str | None) -> Path:
+    """`name` if it names a file. In a folder, a name of the run's own, so that runs never overwrite each other."""
+    output = Path(name).expanduser()
     if output.suffix == ".checkpoint":
         raise ValueError(f"expected a name like model.safetensors for the model, got {output}")
-    if output.suffix and not output.is_dir():
+    if output.suffix[1:2].isalpha() and not output.is_dir() and not name.endswith(("/", "\\")):
         return output
     fingerprint = hashlib.sha256(repr((recipe, data and Path(data).resolve())).encode()).hexdigest()[:8]
     return output / f"{recipe.model}-{recipe.optimizer}-{recipe.attack}-{fingerprint}.safetensors"

@@ -21,6 +21,7 @@ from minigrad.ops import (
     tanh,
     where,
 )
+from minigrad.rounding import straight_through
 from minigrad.weights import load, save
 
 __all__ = [
@@ -51,6 +52,7 @@ __all__ = [
     "sigmoid",
     "sqrt",
     "stack",
+    "straight_through",
     "tanh",
     "to_device",
     "to_numpy",

@@ -43,6 +43,8 @@ def as_array(x: Any) -> Array:
 
 def as_floats(x: Any) -> Array:
     """x as a float32 or float64 array. Whole numbers become float64."""
+    if isinstance(x, list) and len({np.shape(item) for item in x}) > 1:
+        raise TypeError("expected one array, got a list of arrays of several shapes; pass a tuple or a dict")
     x = as_array(x)
     if x.dtype.kind in "iub":
         return x.astype(np.float64)

@@ -56,25 +56,29 @@ def operation(rule: Callable[..., tuple]) -> Callable[..., Array]:
         def sin(x):
             return np.sin(x), lambda g: g * np.cos(x)
 
-    The rule sees plain arrays. Broadcasting is undone for it, and constants take the Tensors' precision.
+    The rule sees plain arrays, and must change none. Broadcasting is undone for it, and constants
+    take the Tensors' precision.
     """
 
     @functools.wraps(rule)
     def apply(*inputs: Any, **settings: Any) -> Array:
         tracked = [i for i, x in enumerate(inputs) if isinstance(x, Tensor)]
+        if settings and any(isinstance(x, Tensor) for x in settings.values()):
+            raise TypeError(f"{rule.__name__} expected Tensors as positional arguments, got one by keyword")
+        dtype = inputs[tracked[0]].data.dtype if tracked else None
+        result = rule(*([_in_precision(x, dtype) for x in inputs] if tracked else inputs), **settings)
+        if not isinstance(result, tuple) or len(result) < 2 + max(tracked, default=0):
+            raise TypeError(f"expected {rule.__name__} to return its value, and a pullback for each Tensor")
+        value, *pullbacks = result
         if not tracked:
-            return rule(*inputs, **settings)[0]
-        dtype = inputs[tracked[0]].data.dtype
-        value, *pullbacks = rule(*[_in_precision(x, dtype) for x in inputs], **settings)
-        if tracked[-1] >= len(pullbacks):
-            raise TypeError(f"{rule.__name__} expected a pullback for each Tensor, got {len(pullbacks)}")
+            return value
         # The pullbacks of constants are dropped here, so an attack never pays for weight gradients.
         return Tensor(value.astype(dtype, copy=False), Node(*[_edge(inputs[i], pullbacks[i]) for i in tracked]))
 
     return apply
 
 
-def _in_precision(x: Any, dtype: np.dtype) -> Any:
+def _in_precision(x: Any, dtype: Any) -> Any:
     if not isinstance(x, Tensor):
         return x.astype(dtype, copy=False) if is_floating(x) else x
     if x.data.dtype != dtype:
@@ -112,6 +116,10 @@ def vjp(f: Callable[[Tree], Array], x: Tree) -> tuple[Array, Callable[[Array], T
     """Return f(x) and the vector-Jacobian product g ↦ gᵀ·∂f/∂x. x is an array, or a dict or tuple of them."""
     leaves = map_tree(lambda array: Tensor(as_floats(array), Node()), x)
     output = f(leaves)
+    if output is None or isinstance(output, tuple | list | dict):
+        raise ValueError(f"expected a function that returns one number or array, got {type(output).__name__}")
+    if isinstance(x, dict) and not isinstance(output, Tensor):
+        raise ValueError("expected the result to depend on the weights, but it does not; call model.bind(weights)")
 
     def pullback(g: Array) -> Tree:
         found = backward(output.node, g) if isinstance(output, Tensor) else {}
@@ -131,9 +139,8 @@ def value_and_grad(f: Callable[..., Array]) -> Callable[..., tuple[Array, Tree]]
 
     def evaluate(x: Tree, *args: Any, **kwargs: Any) -> tuple[Array, Tree]:
         value, pullback = vjp(lambda tracked: f(tracked, *args, **kwargs), x)
-        if value is None or isinstance(value, tuple | list | dict) or np.size(value) != 1:
-            came = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
-            raise ValueError(f"grad expected a function that returns one number, got {came}")
+        if np.size(value) != 1:
+            raise ValueError(f"grad expected a function that returns one number, got shape {value.shape}")
         # Pullbacks may return views of one another; the caller gets arrays of its own.
         return value, map_tree(lambda g: g.copy(), pullback(np.ones_like(value)))
 

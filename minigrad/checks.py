@@ -27,7 +27,8 @@ def number_in(name: str, value: Any, interval: str = "[0, inf)") -> float:
     above = number >= low if interval[0] == "[" else number > low
     below = number <= high if interval[-1] == "]" else number < high
     if not (above and below):
-        raise ValueError(f"expected {name} to be a number in {interval}, got {value!r}")
+        came = type(value).__name__ if isinstance(value, dict) else repr(value)
+        raise ValueError(f"expected {name} to be a number in {interval}, got {came}")
     return number
 
 

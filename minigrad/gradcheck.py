@@ -7,6 +7,7 @@ import numpy as np
 from minigrad.arrays import Array, Seed, Tree, as_floats, map_tree, tree_leaves
 from minigrad.autograd import vjp
 from minigrad.device import beside
+from minigrad.frozen import freeze
 
 
 def check_grad(
@@ -20,7 +21,8 @@ def check_grad(
     inputs = map_tree(lambda x: as_floats(x).astype(np.float64), inputs)
     value, pullback = vjp(lambda tracked: f(*tracked), inputs)
     value = as_floats(value)
-    v = beside(np.random.default_rng(rng).standard_normal(value.shape), value)
+    # Frozen, so that a pullback that writes into g, which others may share, fails here.
+    v = freeze(beside(np.random.default_rng(rng).standard_normal(value.shape), value))
     # A difference of two rounded values of L cannot resolve slopes below this.
     rounding = 10 * np.finfo(np.float64).eps * float(np.abs(v * value).sum()) / step
 

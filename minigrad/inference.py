@@ -8,7 +8,7 @@ from minigrad.arrays import Array, map_tree
 from minigrad.autograd import detach
 from minigrad.checks import Bounds, checked_inputs, checked_labels, checked_logits, require_finite
 from minigrad.device import device_of, to_device, to_numpy
-from minigrad.nn import Module
+from minigrad.nn import Module, Sequential, Softmax
 from minigrad.threads import chunks, run_all
 
 Model = Callable[[Array], Array]
@@ -22,6 +22,20 @@ def for_inference(model: Model, x: Array) -> tuple[Model, Array]:
     return model.bind(map_tree(detach, model.parameters()), training=False), to_device(x, model.device)
 
 
+def without_softmax(model: Model) -> Model:
+    """The model up to its logits, if it is a Sequential that ends in Softmax."""
+    if type(model) is not Sequential or not len(model):
+        return model
+    last = without_softmax(model[-1])
+    if type(last) is Softmax and last.dim in (1, -1):
+        return model[:-1]
+    if last is model[-1]:
+        return model
+    shortened = model[:-1]
+    setattr(shortened, str(len(shortened)), last)
+    return shortened
+
+
 def chunks_for(model: Model, x: Array) -> list[slice]:
     """The parts in which to pass the batch x through the model."""
     return chunks(x, model.growth) if isinstance(model, Module) else chunks(x)
@@ -33,7 +47,8 @@ def logits(model: Model, x: Array) -> Array:
     model, inputs = for_inference(model, x)
 
     def of_chunk(part: slice) -> Array:
-        return checked_logits(model(inputs[part]), part.stop - part.start)
+        # A copy, because the model may change its input in place.
+        return checked_logits(model(inputs[part].copy()), part.stop - part.start)
 
     outputs = np.concatenate(run_all(of_chunk, chunks_for(model, inputs), device_of(inputs)))
     require_finite(outputs, "logits from the model")

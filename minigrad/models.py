@@ -3,9 +3,11 @@
 import itertools
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
 from minigrad.arrays import Seed
 from minigrad.nn import Conv2d, Flatten, Linear, Module, ReLU, Sequential
+from minigrad.weights import load
 
 
 def thesis_cnn(classes: int = 10, *, rng: Seed = None, device: str = "auto") -> Sequential:
@@ -60,3 +62,11 @@ def mlp(
     for inputs, outputs in itertools.pairwise([math.prod(input_shape), *hidden, classes]):
         layers += [Linear(inputs, outputs), ReLU()]
     return Sequential(*layers[:-1]).initialize(rng).to(device)
+
+
+def pretrained(name: str, *, device: str = "auto") -> Module:
+    """A `small_cnn` that ships with the package: "mnist-ordinary" or "mnist-robust"."""
+    files = {path.stem: path for path in sorted((Path(__file__).parent / "pretrained").glob("*.safetensors"))}
+    if name not in files:
+        raise ValueError(f"expected the name of a pretrained model, one of {', '.join(files)}, got {name!r}")
+    return load(files[name], device=device)

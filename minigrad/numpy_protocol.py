@@ -16,7 +16,7 @@ DIFFERENTIABLE: dict[Any, Callable[..., Any]] = {}
 _WITHOUT_GRADIENT = {
     *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
     *(np.isfinite, np.isnan, np.argmax, np.argmin, np.argsort),
-    *(np.shape, np.ndim, np.size, np.zeros_like, np.ones_like, np.full_like),
+    *(np.shape, np.ndim, np.size, np.zeros_like, np.ones_like),
 }
 
 
@@ -58,6 +58,7 @@ class ActsLikeArray(NDArrayOperatorsMixin):
 
     sum, mean, var = _method(np.sum), _method(np.mean), _method(np.var)
     max, min, clip = _method(np.max), _method(np.min), _method(np.clip)
+    std, round, copy = _method(np.std), _method(np.round), _method(np.copy)
     argmax, argmin = _method(np.argmax), _method(np.argmin)
     squeeze, swapaxes = _method(np.squeeze), _method(np.swapaxes)
     ravel = flatten = _method(np.ravel)
@@ -77,6 +78,12 @@ class ActsLikeArray(NDArrayOperatorsMixin):
 
     def __bool__(self) -> bool:
         return bool(self.data)
+
+    def __float__(self) -> float:
+        raise TypeError("expected a plain number, got a Tensor whose gradient is being taken; use minigrad.detach")
+
+    def __format__(self, spec: str) -> str:
+        return format(self.data, spec) if spec else repr(self)
 
     def __repr__(self) -> str:
         return f"Tensor({self.data!r})"

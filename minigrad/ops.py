@@ -210,13 +210,21 @@ def mean(x: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
 
 
 @replaces(np.var)
-def variance(x: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    return mean(square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
+def var(x: Array, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
+    squares = total(square(x - mean(x, axis, keepdims=True)), axis, keepdims=keepdims)
+    return squares / (x.size // squares.size - ddof)
+
+
+@replaces(np.std)
+def std(x: Array, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Array:
+    return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
 
 
 @replaces(np.linalg.norm)
-def norm(x: Array, *, axis: Axes = None, keepdims: bool = False) -> Array:
+def norm(x: Array, ord: int | None = None, axis: Axes = None, keepdims: bool = False) -> Array:
     """The Euclidean norm, with gradient 0 at the origin."""
+    if ord is not None and not (ord == 2 and (x.ndim == 1 or isinstance(axis, int))):
+        raise ValueError(f"expected the Euclidean norm of vectors, got ord={ord}; write others with abs, sum and max")
     squared = total(square(x), axis, keepdims=keepdims)
     return where(squared == 0, 0.0, sqrt(squared))
 
@@ -239,8 +247,7 @@ def smallest(x: Array, axis: Axes = None, *, keepdims: bool = False) -> Array:
     return -largest(-x, axis, keepdims=keepdims)
 
 
-@operation
-def logsumexp(x: Array, axis: Axes = None, *, keepdims: bool = False) -> tuple:
+def logsumexp_rule(x: Array, axis: Axes = None, *, keepdims: bool = False) -> tuple:
     """log Σ eˣ = m + log Σ eˣ⁻ᵐ with m = max x, which cannot overflow. Its gradient is the softmax."""
     top = x.max(axis, keepdims=True)
     shifted = np.exp(x - top)
@@ -248,6 +255,8 @@ def logsumexp(x: Array, axis: Axes = None, *, keepdims: bool = False) -> tuple:
     y = top + np.log(mass)
     return y if keepdims else y.squeeze(axis), lambda g: g.reshape(mass.shape) / mass * shifted
 
+
+logsumexp = operation(logsumexp_rule)
 
 # Shapes and precision
 
@@ -263,6 +272,11 @@ def reshape(x: Array, shape: int | Sequence[int]) -> tuple:
         return gradient
 
     return x.reshape(shape), pullback
+
+
+@replaces(np.copy)
+def copy(x: Array) -> Array:
+    return x  # a Tensor never changes
 
 
 @replaces(np.ravel)

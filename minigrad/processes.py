@@ -28,8 +28,10 @@ def helper_processes(chunks: int) -> Iterator[Runner]:
         def run(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
             own, *theirs = ([items[i] for i in share] for share in np.array_split(range(len(items)), count + 1))
             for pipe, share in zip(pipes, theirs, strict=True):
-                pipe.send((work, share))
-            return _in_turn(work, own) + [result for pipe in pipes for result in _receive(pipe)]
+                with contextlib.suppress(OSError):  # `_collect` stands in for a helper that has died
+                    pipe.send((work, share))
+            results = _in_turn(work, own)
+            return results + [r for pipe, share in zip(pipes, theirs, strict=True) for r in _collect(pipe, work, share)]
 
         yield run if pipes else run_all
 
@@ -65,11 +67,11 @@ def _serve(pipe: Connection) -> None:
             pipe.send(outcome)
 
 
-def _receive(pipe: Connection) -> list:
+def _collect(pipe: Connection, work: Callable[[Item], Result], share: Sequence[Item]) -> list[Result]:
     try:
         outcome = pipe.recv()
-    except (EOFError, ConnectionError) as error:
-        raise RuntimeError("a helper process ended without an answer; it may have run out of memory") from error
+    except (EOFError, OSError):
+        return _in_turn(work, share)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome

@@ -1,5 +1,6 @@
 """Save a model with its architecture, and load it with one call."""
 
+import json
 import math
 from typing import Any
 
@@ -14,7 +15,12 @@ _LAYERS = {name: layer for name, layer in vars(nn).items() if isinstance(layer, 
 
 def save(model: nn.Module, path: PathLike) -> None:
     """Write the model's state dict as safetensors, with its architecture if all its layers are built in."""
-    write_arrays(path, "model", model.state_dict(), {"architecture": _describe(model)})
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"expected save(model, path) with an nn.Module first, got {type(model).__name__}")
+    state = model.state_dict()
+    if broken := [key for key, array in state.items() if not np.isfinite(array).all()]:
+        raise ValueError(f"expected finite weights to save, got NaN or infinity in {', '.join(broken)}")
+    write_arrays(path, "model", state, {"architecture": _describe(model)})
 
 
 def load(path: PathLike, model: nn.Module | None = None, *, device: str = "auto") -> nn.Module:
@@ -33,6 +39,10 @@ def load(path: PathLike, model: nn.Module | None = None, *, device: str = "auto"
             model = _build(record["architecture"], "", arrays).to(device)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"expected a valid architecture in {path}, got one that fails with {error!r}") from error
+    elif (
+        (saved := record.get("architecture")) and (given := _describe(model)) and saved != json.loads(json.dumps(given))
+    ):
+        raise ValueError(f"expected a model with the layers and shapes saved in {path}, {saved}, got {given}")
     return model.load_state_dict(arrays)
 
 

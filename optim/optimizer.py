@@ -73,11 +73,16 @@ class Optimizer(ABC):
         layout = self._own(state).layout
         step = Step(lambda vector: layout.join(gradient(layout.split(vector))), state.steps, layout)
         vector, memory = self.update(state.vector, state.memory, step)
-        return replace(state, vector=vector, memory=memory, steps=state.steps + 1)
+        return replace(state, vector=vector.astype(layout.dtype, copy=False), memory=memory, steps=state.steps + 1)
 
     def solution(self, state: State) -> Tree:
         """The weights to evaluate and to save. For Lookahead, these are the slow weights."""
         return state.layout.split(self.answer(state.vector, self._own(state).memory))
+
+    def require_steps(self, steps: int) -> None:
+        """Refuse a run so short that the solution would still be the starting point."""
+        if steps < self.period:
+            raise ValueError(f"expected at least {self.period} steps for {self.name} to move its solution, got {steps}")
 
     def _own(self, state: State) -> State:
         came = state.method if isinstance(state, State) else type(state).__name__

@@ -29,6 +29,7 @@ def trajectory(optimizer: Optimizer, gradient: Callable[[Tree], Tree], start: Tr
 
 def minimize(optimizer: Optimizer, f: Callable[[Tree], Array], start: Tree, steps: int) -> Tree:
     """The optimizer's solution after this many steps along the gradient of f."""
+    optimizer.require_steps(steps)
     (last,) = collections.deque(iterate(optimizer, grad(f), start, steps), maxlen=1)
     require_finite(last.vector, "weights (is the learning rate too high?)")
     return optimizer.solution(last)

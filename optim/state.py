@@ -24,7 +24,7 @@ class Layout:
         self.is_single = not isinstance(weights, dict | tuple)
         dtypes = {str(array.dtype) for array in tree_leaves(weights)}
         if len(dtypes) != 1:
-            raise ValueError(f"expected weights of one precision, got {sorted(dtypes) or 'no weights'}")
+            raise ValueError(f"expected weights of one precision, got {map_tree(lambda w: str(w.dtype), weights)}")
         self.dtype = np.dtype(dtypes.pop())
 
     def join(self, tree: Tree) -> Array:

@@ -23,7 +23,8 @@ def conv2d(x: Array, weight: Array, bias: Array = None, stride: Pair = 1, paddin
         raise TypeError(f"expected images and weights of one precision, got {x.dtype} and {weight.dtype}")
     if bias is not None and bias.shape != weight.shape[:1]:
         raise ValueError(f"expected a bias of shape {weight.shape[:1]}, got shape {bias.shape}")
-    return convolve(x, weight, bias, cheapest_method(x.shape, weight.shape, stride, padding))
+    settings = (tuple(value) if isinstance(value, list) else value for value in (stride, padding))
+    return convolve(x, weight, bias, cheapest_method(x.shape, weight.shape, *settings))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -36,8 +36,11 @@ class Sequential(Module):
         return sum(1 for _ in self)
 
     def __getitem__(self, position: int | slice) -> Any:
-        picked = list(self)[position]
-        return Sequential(*picked).to(self.device) if isinstance(position, slice) else picked
+        picked: Any = list(self)[position]
+        if isinstance(position, slice):
+            picked = Sequential(*picked)
+            picked.device = self.device
+        return picked
 
     @property
     def treats_inputs_separately(self) -> bool:
@@ -146,9 +149,12 @@ class Conv2d(_Affine):
 
 
 class ReLU(Module):
-    """max(x, 0)."""
+    """max(x, 0). `inplace` is there for PyTorch's sake; Sequential works in place by itself where that is safe."""
 
     treats_inputs_separately = True
+
+    def __init__(self, inplace: bool = False) -> None:
+        pass
 
     def forward(self, x: Array) -> Array:
         return ops.relu(x)

@@ -46,6 +46,18 @@ class Module:
         vars(module).update(_parameters={}, _buffers={})  # so a subclass need not call super().__init__()
         return module
 
+    def __init__(self) -> None:
+        pass
+
+    def __init_subclass__(cls) -> None:
+        # What is known of our layers says nothing about a subclass with a forward of its own.
+        if (
+            "forward" in vars(cls)
+            and "treats_inputs_separately" not in vars(cls)
+            and cls.__module__.partition(".")[0] != "minigrad"
+        ):
+            setattr(cls, "treats_inputs_separately", False)  # noqa: B010 (replaces a property)
+
     def forward(self, x: Array) -> Array:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")
 
@@ -76,7 +88,11 @@ class Module:
             return self._parameters[name]
         if name in self._buffers:
             return self._buffers[name]
-        raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+        if name in ("train", "eval"):
+            raise AttributeError(
+                f"there is no {name}(): model(x) is inference, and model(x, training=True) is training"
+            )
+        return super().__getattribute__(name)  # raises, with the true cause if a property failed
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(value, Parameter | Buffer):
@@ -85,9 +101,12 @@ class Module:
             array = as_floats(value.array) if isinstance(value, Parameter) else as_array(value.array)
             store[name] = freeze(to_device(array, self.device))
         elif name in self._parameters:
-            setattr(self, name, Parameter(value))
+            _require_shape(name, as_array(value), self._parameters[name])
+            setattr(self, name, Parameter(as_array(value).astype(self._parameters[name].dtype, copy=False)))
         elif name in self._buffers:
             setattr(self, name, Buffer(detach(value)))
+        elif isinstance(value, list | tuple) and any(isinstance(item, Parameter | Buffer) for item in value):
+            raise TypeError(f"expected each Parameter as an attribute of its own, got a list of them as {name}")
         else:
             super().__setattr__(name, value)
 
@@ -217,9 +236,9 @@ class Module:
 
     def astype(self, dtype: Any) -> Self:
         """Store the weights as float32 or float64, and return the model."""
-        for slot in self._slots().values():
-            if is_floating(getattr(*slot)):
-                setattr(*slot, getattr(*slot).astype(dtype))
+        for module, name in self._slots().values():
+            if is_floating(array := getattr(module, name)):
+                setattr(module, name, (Parameter if name in module._parameters else Buffer)(array.astype(dtype)))
         return self
 
     # Describing

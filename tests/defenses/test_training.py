@@ -52,7 +52,8 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(digits, tmp_path, monk
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Interruptible, "stop_at", stop_at)
         train_small(digits, tmp_path / "run")
-    assert len(minigrad.files.read_trees(tmp_path / "run", "checkpoint")["history"]) == int(3 * stop_at)
+    saved = minigrad.files.read_trees(tmp_path / "run", "checkpoint")["history"] if (tmp_path / "run").exists() else []
+    assert len(saved) == int(3 * stop_at)
     assert_equal(train_small(digits, tmp_path / "run"), train_small(digits))
 
 
@@ -153,3 +154,36 @@ def test_bad_input(change, message):
     call = {"model": nn.Linear(2, 3), "x": np.ones((4, 2)), "y": [0] * 4, "optimizer": optim.SGD(1), "epochs": 1}
     with pytest.raises(ValueError, match=message):
         defenses.train(**call | change)
+
+
+def train_tiny(model, objective=defenses.ordinary, **settings):
+    return defenses.train(model, np.eye(2), [0, 1], optim.SGD(1), objective, epochs=1, progress=False, **settings)
+
+
+def test_a_checkpoint_notices_a_closures_numbers_and_other_first_weights(tmp_path):
+    def objective(eps):
+        return lambda model, batch: defenses.Adversarial(eps)(model, batch)
+
+    train_tiny(nn.Linear(2, 2, rng=0), objective(0.1), checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match="differs in objective"):
+        train_tiny(nn.Linear(2, 2, rng=0), objective(0.2), checkpoint=tmp_path / "run")
+    with pytest.warns(UserWarning, match="other weights"):
+        train_tiny(nn.Linear(2, 2, rng=1), objective(0.1), checkpoint=tmp_path / "run")
+
+
+def test_wiring_that_would_train_badly_is_named():
+    class Hidden(nn.Module):
+        def __init__(self):
+            self.first, self.second = nn.Linear(2, 2, rng=0), nn.Linear(2, 2, rng=1)
+            self.body = lambda x: self.first(x)
+
+        def forward(self, x):
+            return self.second(self.body(x))
+
+    with pytest.warns(UserWarning, match=r"no gradient for first\.weight, first\.bias;"):
+        train_tiny(Hidden())
+    with pytest.raises(ValueError, match="ends in Softmax"):
+        train_tiny(nn.Sequential(nn.Linear(2, 2), nn.Softmax()))
+    outer = nn.Linear(2, 2)
+    with pytest.raises(ValueError, match="depend on the weights"):
+        train_tiny(outer, lambda model, batch: defenses.ordinary(outer, batch))

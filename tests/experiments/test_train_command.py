@@ -22,7 +22,7 @@ def test_it_trains_saves_and_reports(tmp_path, capsys, monkeypatch, digits):
 def test_a_killed_run_resumes_to_the_same_file(tmp_path):
     arguments = [*QUICK, "--epochs", "3", "--output"]
     script = "from experiments.cli import main; main()"
-    checkpoint = tmp_path / "killed.checkpoint"
+    checkpoint = tmp_path / "killed.safetensors.checkpoint"
     with subprocess.Popen([sys.executable, "-c", script, *arguments, tmp_path / "killed.safetensors"]) as process:
         while not (checkpoint.exists() and minigrad.files.read_trees(checkpoint, "checkpoint")["history"]):
             assert process.poll() is None
@@ -49,3 +49,10 @@ def test_mistakes_get_one_line_and_destroy_nothing(tmp_path, capsys, monkeypatch
     assert main(["train", *arguments]) == 1
     assert message in capsys.readouterr().err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_checkpoint_is_no_licence_to_overwrite(tmp_path):
+    arguments = [*QUICK, "--epochs", "1", "--output", str(path := tmp_path / "model.safetensors")]
+    assert main(arguments) == main(arguments) == 0
+    path.write_text("mine")
+    assert main(arguments) == 1 and path.read_text() == "mine"

@@ -128,3 +128,27 @@ def test_a_pullback_of_the_wrong_shape_is_named():
 
 def test_detach_makes_a_constant():
     assert grad(lambda x: x * minigrad.detach(x))(3.0) == 3
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: grad(lambda w: np.ones(2).sum())({"weight": np.ones(2)}), "model.bind"),
+        (lambda: vjp(lambda x: (x, x), 1.0), "got tuple"),
+        (lambda: grad(lambda x: np.full_like(x, x.mean()).sum())(np.ones(2)), "no gradient for full_like"),
+        (lambda: grad(lambda x: operation(lambda a, b: (a * b, lambda g: g * b))(x, b=x))(1.0), "by keyword"),
+        (lambda: operation(lambda x: 2 * x)(np.ones(3)), "a pullback for each"),
+        (lambda: check_grad(operation(lambda x: (2 * x, lambda g: np.multiply(g, 2, out=g))), np.ones(2)), "read-only"),
+        (lambda: grad(lambda w: w[0].sum())([np.ones(2), np.ones(3)]), "tuple or a dict"),
+    ],
+)
+def test_mistakes_that_would_give_a_wrong_gradient(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+def test_rounding_is_flat_unless_seen_straight_through():
+    gradient = grad(lambda x: np.round(3 * x) + np.floor(x))
+    with minigrad.straight_through():
+        assert gradient(0.4) == 4
+    assert gradient(0.4) == 0

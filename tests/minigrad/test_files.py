@@ -143,3 +143,9 @@ def test_damaged_idx_files(folder, damage, message):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match="train-images-idx3-ubyte"):
         minigrad.data.mnist(tmp_path)
+
+
+def test_settings_without_weights_must_match_too(tmp_path):
+    minigrad.save(nn.Sequential(nn.Normalize(0.1, 0.3)), path := tmp_path / "model")
+    with pytest.raises(ValueError, match="layers and shapes saved"):
+        minigrad.load(path, nn.Sequential(nn.Normalize(0.5, 0.5)))

@@ -201,3 +201,21 @@ def test_soft_labels_and_temperature_agree_with_pytorch(torch, reduction):
 def test_bad_labels(labels, message):
     with pytest.raises(ValueError, match=message):
         nn.cross_entropy(np.zeros((2, 3)), labels)
+
+
+def test_a_subclass_with_its_own_forward_sees_the_whole_batch():
+    class Centred(nn.Conv2d):
+        def forward(self, x):
+            y = super().forward(x)
+            return y - y.mean(0)
+
+    x = np.random.default_rng(0).random((300, 1, 28, 28))
+    y = nn.Sequential(Centred(1, 4, 3, rng=0))(x)
+    assert np.abs(y.mean(0)).max() < 1e-12 < 1e-3 < np.abs(y[:150].mean(0)).max()
+
+
+def test_arguments_and_assignments_that_do_not_fit():
+    with pytest.raises(TypeError, match="start_dim"):
+        nn.Flatten(start_dim=2)
+    with pytest.raises(ValueError, match=r"bias to have shape \(3,\)"):
+        nn.Linear(2, 3).bias = np.zeros(1)

@@ -40,3 +40,11 @@ def test_a_helper_process_returns_results_and_errors():
         with pytest.raises(ValueError):
             run(math.sqrt, [1, -1])
     assert not multiprocessing.active_children()
+
+
+def test_the_work_of_a_dead_helper_is_still_done():
+    with helper_processes(2) as run:
+        for child in multiprocessing.active_children():
+            child.terminate()
+            child.join()
+        assert run(math.sqrt, [1, 4]) == [1, 2]

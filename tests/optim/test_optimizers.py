@@ -47,7 +47,7 @@ def test_the_rate_can_be_read_and_halved():
 def test_the_solution_between_synchronisations_is_the_slow_weights():
     optimizer = lookahead()
     state = run(optimizer, optimizer.init(1.0), 3)
-    assert_allclose([optimizer.solution(state), state.weights], [0.905, 0.8145])
+    assert_allclose([optimizer.slow_weights(state), optimizer.fast_weights(state)], [0.905, 0.8145])
     assert_allclose(run(optimizer, state, 1).weights, 0.819025)
 
 

@@ -71,7 +71,10 @@ def _measure(model: Module, objective: Objective, batch: Batch) -> Measured:
     predictions = []
 
     def loss_at(weights: dict[str, Array]) -> Array:
-        loss, logits = objective(model.bind(weights, training=True, rng=batch.rng), batch)
+        result = objective(model.bind(weights, training=True, rng=batch.rng), batch)
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise TypeError(f"expected the objective to return (loss, logits), got {type(result).__name__}")
+        loss, logits = result
         predictions.append(minigrad.to_numpy(logits.argmax(1)))
         return loss
 
