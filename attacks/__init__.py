@@ -1,5 +1,41 @@
-"""Attacks. Each is called as attack(model, x, y, ...) and returns adversarial inputs shaped like x."""
+"""Attacks. Each is called as attack(model, x, y, ...) and returns adversarial inputs shaped like x.
 
-from attacks.gradient import fgsm, pgd
+Read `task.py`, `goal.py` and `threat.py` for the vocabulary, and then any attack.
+"""
 
-__all__ = ["fgsm", "pgd"]
+from attacks.auto_pgd import apgd
+from attacks.boundary import deepfool, fmn
+from attacks.box_lbfgs import lbfgs
+from attacks.carlini import carlini_wagner
+from attacks.gradient import bim, fgm, fgsm, pgd
+from attacks.hop_skip import hop_skip_jump
+from attacks.outcome import Outcome, measure
+from attacks.saliency import jsma, saliency_map
+from attacks.square_search import square
+from attacks.subspace import gaas, gaas_directions
+from attacks.transferring import train_substitute, transfer
+from attacks.wrappers import bpda, eot
+
+__all__ = [
+    "Outcome",
+    "apgd",
+    "bim",
+    "bpda",
+    "carlini_wagner",
+    "deepfool",
+    "eot",
+    "fgm",
+    "fgsm",
+    "fmn",
+    "gaas",
+    "gaas_directions",
+    "hop_skip_jump",
+    "jsma",
+    "lbfgs",
+    "measure",
+    "pgd",
+    "saliency_map",
+    "square",
+    "train_substitute",
+    "transfer",
+]

@@ -1,32 +1,55 @@
 """The best point that an attack has seen, for each input on its own."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from attacks.goal import rounding_of
+from attacks.norms import Norm, each
+from attacks.task import Task
 from minigrad.arrays import Array
 
 
-@dataclass
 class Best:
-    """A point that fools the model beats one that does not. Between equals, the higher score wins."""
+    """A point that fools the model beats one that does not. Between equals, the higher score wins.
 
-    points: Array
-    fooled: Array
-    score: Array
+    It starts at x with the lowest score, so x is kept only if it fools the model and no later point does.
+    """
 
-    @classmethod
-    def starting_at(cls, x: Array, fooled: Array) -> "Best":
-        """x itself has the lowest score. It is kept only if it fools the model and no later point does."""
-        return cls(x.copy(), fooled, np.full_like(fooled, -np.inf, dtype=x.dtype))
+    def __init__(self, task: Task) -> None:
+        self.clean_logits = task.logits(task.x)
+        self.points, self.fooled = task.x.copy(), task.goal.reached(self.clean_logits)
+        self.score = np.full_like(self.fooled, -np.inf, dtype=task.x.dtype)
 
-    def offer(self, points: Array, fooled: Array, score: Array) -> None:
-        better = np.where(fooled == self.fooled, score >= self.score, fooled)
-        self.points = np.where(better.reshape(-1, *[1] * (points.ndim - 1)), points, self.points)
-        self.fooled, self.score = self.fooled | fooled, np.where(better, score, self.score)
+    def offer(self, part: Task, points: Array, fooled: Array, score: Array) -> None:
+        """Consider a point for each input of `part`."""
+        rows = slice(None) if len(part) == len(self.points) else part.rows
+        # A NaN wins, and so ends in an error instead of passing for robustness.
+        better = np.where(fooled == self.fooled[rows], score >= self.score[rows], fooled) | np.isnan(score)
+        if isinstance(points, np.ndarray):
+            self.points[part.rows[better]] = points[better]
+        else:  # a mask as an index would stall the GPU
+            self.points[rows] = np.where(each(better, points), points, self.points[rows])
+        self.score[rows] = np.where(better, score, self.score[rows])
+        self.fooled[rows] |= fooled
 
-    def __getitem__(self, inputs: Array) -> "Best":
-        return Best(self.points[inputs], self.fooled[inputs], self.score[inputs])
+    def result(self) -> Array:
+        return np.where(each(np.isnan(self.score), self.points), np.nan, self.points)
 
-    def __setitem__(self, inputs: Array, other: "Best") -> None:
-        self.points[inputs], self.fooled[inputs], self.score[inputs] = other.points, other.fooled, other.score
+
+class Nearest(Best):
+    """For attacks that minimise the distance: the nearest point that fools the model by `confidence`, or else
+    the one that came closest to it. An input that fools the model already is its own answer."""
+
+    def __init__(self, task: Task, norm: Norm, confidence: float = 0.0) -> None:
+        super().__init__(task)
+        self.norm, self.confidence = norm, confidence
+        if confidence:
+            self.fooled = task.goal.secured(self.clean_logits, confidence)
+        self.score = np.where(self.fooled, 0, task.goal.margin(self.clean_logits)).astype(task.x.dtype)
+
+    def consider(self, part: Task, points: Array, logits: Array, failures_too: bool = True) -> Array:
+        """Offer the points, and return which of them fool the model."""
+        margin = part.goal.margin(logits)
+        fooled = margin > self.confidence + rounding_of(logits)
+        shortfall = margin if failures_too else margin - np.inf
+        self.offer(part, points, fooled, np.where(fooled, -self.norm.size(points - part.x).ravel(), shortfall))
+        return fooled

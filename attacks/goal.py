@@ -1,27 +1,32 @@
-"""What an attacker wants: any wrong class, or one chosen class."""
+"""What an attacker wants, any wrong class or one chosen class, and the losses that lead there."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from minigrad import operation
+from minigrad import detach, operation
 from minigrad.arrays import Array
 from minigrad.checks import checked_labels, checked_logits
-from minigrad.device import to_numpy
+from minigrad.device import array_module, to_numpy
 from minigrad.nn import one_hot
+from minigrad.ops import logsumexp_rule
 
 
 @dataclass
 class Goal:
-    """For each input, its true class; and the class to reach, if the attack is targeted. Both are on the host."""
+    """For each input, its true class; and the class to reach, if the attack is targeted. Both are on the host.
+
+    Each loss maps logits to one number for each input, and the attacker wants it high.
+    """
 
     labels: np.ndarray
     targets: np.ndarray | None = None
     _marked: Array = None
 
-    def __getitem__(self, inputs: Array) -> "Goal":
-        inputs = inputs if isinstance(inputs, slice) else to_numpy(inputs)
-        return Goal(self.labels[inputs], None if self.targets is None else self.targets[inputs])
+    def __getitem__(self, keep: Array) -> "Goal":
+        on_host = keep if isinstance(keep, slice) else to_numpy(keep)
+        targets, marked = (None if a is None else a[i] for a, i in ((self.targets, on_host), (self._marked, keep)))
+        return replace(self, labels=self.labels[on_host], targets=targets, _marked=marked)
 
     @property
     def targeted(self) -> bool:
@@ -39,21 +44,78 @@ class Goal:
         """Whether the model's answer is one that the attacker wants."""
         return (self.marked(logits).argmax(1) == logits.argmax(1)) == self.targeted
 
+    def secured(self, logits: Array, confidence: float = 0.0) -> Array:
+        """Whether it is reached by more than `confidence`, and by more than another batch's rounding could undo."""
+        return self.margin(logits) > confidence + rounding_of(logits)
+
+    def margin(self, logits: Array) -> Array:
+        """By how much a wanted class leads. Untargeted, that is max_{i≠y} zᵢ − z_y."""
+        marked = self.marked(logits)
+        rival = np.where(marked, -np.inf, detach(logits)).argmax(1)
+        return self._signed(difference(logits, plus=_mask(rival, logits), minus=marked))
+
     def log_odds(self, logits: Array) -> Array:
         """The log-odds of a wanted answer. Untargeted, that is log Σ_{i≠y} exp(zᵢ) − z_y.
 
         Cross-entropy is log(1 + exp(this)), so the two have gradients of the same direction. But for a
         confident model, cross-entropy's gradient rounds to zero, which would pass for robustness.
         """
-        against = _log_odds_against(logits, marked=self.marked(logits))
-        return -against if self.targeted else against
+        return self._signed(_log_odds_against(logits, marked=self.marked(logits)))
+
+    def dlr(self, logits: Array) -> Array:
+        """The difference of logits ratio, which no shift or scaling of the logits changes. With z₍₁₎ ≥ z₍₂₎ ≥ …:
+
+            untargeted: margin / (z₍₁₎ − z₍₃₎)        targeted: (z_t − z_y) / (z₍₁₎ − (z₍₃₎ + z₍₄₎)/2)
+
+        With too few classes for the denominator, this is the numerator alone. (Croce and Hein 2020.)
+        """
+        lead = self.lead(logits) if self.targeted else self.margin(logits)
+        places = (2, 3) if self.targeted else (2,)
+        if logits.shape[1] <= places[-1]:
+            return lead
+        order = np.argsort(-detach(logits), 1)
+        lower = sum(_mask(order[:, place], logits) / len(places) for place in places)
+        spread = difference(logits, plus=_mask(order[:, 0], logits), minus=lower)
+        return lead / (spread + (spread == 0))
+
+    def lead(self, logits: Array) -> Array:
+        """z_t − z_y. If the target is the label, the margin stands in."""
+        is_label = one_hot(self.labels, logits.shape[1], like=logits)
+        lead = difference(logits, plus=self.marked(logits), minus=is_label)
+        if not np.any(self.labels == self.targets):
+            return lead
+        return np.where((is_label & self.marked(logits)).any(1), self.margin(logits), lead)
+
+    def _signed(self, against_marked: Array) -> Array:
+        return -against_marked if self.targeted else against_marked
+
+
+def checked_goal(y: Array, target: Array, count: int) -> Goal:
+    """The goal for true labels y and a target that is None, one class, or a class for each input."""
+    if isinstance(target, str | bool):
+        raise ValueError(f"expected target to be classes or 'least-likely', got {target!r}")
+    targets = None if target is None else np.full(count, to_numpy(target)) if np.ndim(target) == 0 else target
+    return Goal(checked_labels(y, count), None if targets is None else checked_labels(targets, count))
+
+
+def rounding_of(logits: Array) -> Array:
+    """How far rounding may move a difference of these logits, for each input."""
+    return 256 * float(np.finfo(logits.dtype).eps) * np.abs(logits).max(1)
+
+
+@operation
+def difference(logits: Array, *, plus: Array, minus: Array) -> tuple:
+    """Σ (plus − minus)·z, for masks or weights of the classes."""
+    weights = plus.astype(logits.dtype) - minus.astype(logits.dtype)
+    return (logits * weights).sum(1), lambda g: g[:, None] * weights
+
+
+def _mask(classes: Array, logits: Array) -> Array:
+    return classes[:, None] == array_module(classes).arange(logits.shape[1])
 
 
 @operation
 def _log_odds_against(logits: Array, *, marked: Array) -> tuple:
-    others = np.where(marked, -np.inf, logits)
-    top = others.max(1, keepdims=True)
-    shifted = np.exp(others - top)
-    mass = shifted.sum(1, keepdims=True)
-    value = (top + np.log(mass))[:, 0] - np.where(marked, logits, 0).sum(1)
-    return value, lambda g: g[:, None] * (shifted / mass - marked)
+    """One operation instead of five, because attacks call it at every step."""
+    others, through_sum = logsumexp_rule(np.where(marked, -np.inf, logits), 1)
+    return others - np.where(marked, logits, 0).sum(1), lambda g: through_sum(g) - g[:, None] * marked

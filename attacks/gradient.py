@@ -1,51 +1,44 @@
-"""Attacks that follow the gradient within a fixed budget: FGSM and PGD."""
+"""Attacks that follow the gradient within a fixed budget: FGM, FGSM, BIM and PGD."""
 
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Unpack
 
-import numpy as np
-
-from attacks.batches import attack_in_chunks
 from attacks.best import Best
-from attacks.goal import Goal
-from attacks.norms import named_norm
+from attacks.norms import Norm, NormName, each, named_norm
+from attacks.task import Options, Task, attack_in_chunks
 from attacks.threat import Ball
-from minigrad import vjp
-from minigrad.arrays import Array, Seed
-from minigrad.checks import Bounds, number_in, require_finite, whole_number
+from minigrad import sigmoid
+from minigrad.arrays import Array
+from minigrad.checks import number_in, require_finite, whole_number
 from minigrad.inference import Model
 
 
-def fgsm(
+def fgm(
     model: Model,
     x: Array,
     y: Array,
     eps: float,
     *,
-    norm: str | float = "inf",
-    target: Array = None,
+    norm: NormName = 2,
     random_start: bool = False,
     restarts: int = 1,
-    bounds: Bounds = (0, 1),
-    rng: Seed = None,
+    **options: Unpack[Options],
 ) -> Array:
-    """The fast gradient sign method: x' = x + ε·sign(∇ₓL), or ε·∇ₓL/‖∇ₓL‖₂ under ℓ2. It is one step of `pgd`.
+    """The fast gradient method: x' = x + ε·d, where d maximises ⟨∇ₓL, d⟩ over ‖d‖ₚ ≤ 1, for any p ≥ 1.
 
+    That is the best perturbation for a loss that is linear in x.
     (Goodfellow, Shlens and Szegedy 2015, "Explaining and Harnessing Adversarial Examples".)
     """
-    return pgd(
-        model,
-        x,
-        y,
-        eps,
-        steps=1,
-        step_size=eps,
-        norm=norm,
-        target=target,
-        random_start=random_start,
-        restarts=restarts,
-        bounds=bounds,
-        rng=rng,
-    )
+    eps, measure = number_in("eps", eps), named_norm(norm)
+    search = _Ascent(eps, measure, 1, lambda loss, g: eps * measure.steepest(g), random_start, restarts)
+    return attack_in_chunks(search.best_point, model, x, y, options)
+
+
+def fgsm(model: Model, x: Array, y: Array, eps: float, *, norm: NormName = "inf", **settings: Any) -> Array:
+    """The fast gradient sign method, x' = x + ε·sign(∇ₓL): `fgm` under ℓ∞."""
+    return fgm(model, x, y, eps, norm=norm, **settings)
 
 
 def pgd(
@@ -56,65 +49,82 @@ def pgd(
     steps: int = 40,
     step_size: float | None = None,
     *,
-    norm: str | float = "inf",
-    target: Array = None,
+    norm: NormName = "inf",
     random_start: bool = True,
     restarts: int = 1,
+    raw_gradient: bool = False,
     keep_best: bool = True,
-    bounds: Bounds = (0, 1),
-    rng: Seed = None,
+    **options: Unpack[Options],
 ) -> Array:
-    """Projected gradient descent: x' ← Π(x' + step_size · steepest(∇L(x'))), with Π onto ball and bounds.
+    """Projected gradient descent: x' ← Π(x' + step_size·d), with Π onto the ball and the bounds.
 
+    d is sign(∇L) under ℓ∞, and ∇L/‖∇L‖₂ under ℓ2 and ℓ1. With `raw_gradient` it is cross-entropy's ∇L itself,
+    as in Yu's lecture, and so stalls where the model is confident. `step_size` is 2.5·ε/steps unless given.
+
+    Each input gets the best point of all steps and `restarts` runs. Without `keep_best`, it gets the last
+    point of a single run, which is cheaper, and is what training uses.
     (Madry et al. 2018, "Towards Deep Learning Models Resistant to Adversarial Attacks".)
-
-    y holds the true labels, and `target` the classes to reach, if any. `step_size` is 2.5·ε/steps unless
-    given. Each input gets the best point of all steps and `restarts` runs: one that fools the model if
-    there is any, and among those the one of highest loss. Without `keep_best`, it gets the last point of
-    a single run, which is cheaper, and is what training uses.
     """
-    eps, steps, restarts = (
-        number_in("eps", eps),
-        whole_number("steps", steps),
-        whole_number("restarts", restarts),
-    )
-    step = (
+    eps, steps, measure = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2, 1))
+    size = (
         2.5 * eps / steps if step_size is None else number_in("step_size", step_size, "(0, inf)" if eps else "[0, inf)")
     )
-    measure = named_norm(norm)
-    if restarts > 1 and not (random_start and keep_best):
-        raise ValueError(f"expected random_start and keep_best with restarts={restarts}, got one of them off")
+    if restarts != 1 and not keep_best:
+        raise ValueError(f"expected keep_best with restarts={restarts}, got keep_best=False")
+    sign = 1 if options.get("target") is None else -1
 
-    def run(model: Model, x: Array, goal: Goal, rng: np.random.Generator, best: Best | None = None) -> Array:
-        ball = Ball(x, eps, measure, bounds)
-        point = ball.sample(rng) if random_start else x
-        for t in range(steps):
-            logits, loss, gradient = loss_gradient(model, point, goal.log_odds)
-            if best and (t or random_start):
-                best.offer(point, goal.reached(logits), loss)
-            point = ball.project(point + step * measure.steepest(gradient))
-        require_finite(point, "gradients from the model")  # a NaN stays one, so one look at the end is enough
+    def step(log_odds: Array, gradient: Array) -> Array:
+        # Cross-entropy is log(1 + exp(±log-odds)), so its gradient is this one times a sigmoid.
+        return size * (
+            each(sigmoid(sign * log_odds), gradient) * gradient if raw_gradient else measure.ascent(gradient)
+        )
+
+    search = _Ascent(eps, measure, steps, step, random_start, restarts)
+    return attack_in_chunks(search.best_point if keep_best else search.last_point, model, x, y, options)
+
+
+def bim(
+    model: Model, x: Array, y: Array, eps: float, steps: int = 40, step_size: float | None = None, **settings: Any
+) -> Array:
+    """The basic iterative method: `pgd` from x itself. With target="least-likely", it is the least-likely class method.
+
+    (Kurakin, Goodfellow and Bengio 2017, "Adversarial Examples in the Physical World".)
+    """
+    return pgd(model, x, y, eps, steps, step_size, random_start=False, **settings)
+
+
+@dataclass
+class _Ascent:
+    """The loop that these attacks share. `step` maps the loss and its gradient to the change of the point."""
+
+    eps: float
+    norm: Norm
+    steps: int
+    step: Callable[[Array, Array], Array]
+    random_start: bool
+    restarts: int
+
+    def __post_init__(self) -> None:
+        if whole_number("restarts", self.restarts) > 1 and not self.random_start:
+            raise ValueError(f"expected random_start with restarts={self.restarts}, or all runs would be the same")
+
+    def last_point(self, task: Task, best: Best | None = None) -> Array:
+        ball = Ball(task, self.eps, self.norm)
+        point = ball.sample(task.rng) if self.random_start else task.x
+        for t in range(self.steps):
+            logits, loss, gradient = task.gradient(point, task.goal.log_odds)
+            if best and (t or self.random_start):
+                best.offer(task, point, task.goal.reached(logits), loss)
+            point = ball.project(point + self.step(loss, gradient))
         return point
 
-    def best_of_runs(model: Model, x: Array, goal: Goal, rng: np.random.Generator) -> Array:
-        best = Best.starting_at(x, fooled=goal.reached(model(x)))
-        for restart in range(restarts):
-            inputs = np.flatnonzero(~best.fooled) if restart else slice(None)
-            remaining, their_goal = best[inputs], goal[inputs]
-            if not len(remaining.points):
-                break
-            last = run(model, x[inputs], their_goal, rng, remaining)
-            logits = model(last)
-            require_finite(logits, "logits from the model")
-            remaining.offer(last, their_goal.reached(logits), their_goal.log_odds(logits))
-            best[inputs] = remaining
-        return best.points
-
-    return attack_in_chunks(best_of_runs if keep_best else run, model, x, y, target, bounds, rng)
-
-
-def loss_gradient(model: Model, x: Array, loss: Callable[[Array], Array]) -> tuple[Array, Array, Array]:
-    """The logits, each input's loss, and the gradient of that loss with respect to that input."""
-    logits, through_model = vjp(model, x)
-    losses, through_loss = vjp(loss, logits)
-    return logits, losses, through_model(through_loss(np.ones_like(losses)))
+    def best_point(self, task: Task) -> Array:
+        best = Best(task)
+        for restart in range(self.restarts):
+            standing = task[~best.fooled] if restart else task
+            if len(standing):
+                last = self.last_point(standing, best)
+                require_finite(last, "gradients from the model")
+                logits = standing.logits(last)
+                best.offer(standing, last, standing.goal.reached(logits), standing.goal.log_odds(logits))
+        return best.result()

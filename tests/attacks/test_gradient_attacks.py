@@ -18,7 +18,7 @@ def identity(x):
 
 
 def test_l2_projection_leaves_short_perturbations_alone():
-    assert_allclose(L2().shrink(np.array([[0.03, 0.04], [0.6, 0.8]]), 0.5), [[0.03, 0.04], [0.3, 0.4]])
+    assert_allclose(L2().shrink(np.array([[0.03, 0.04], [0.6, 0.8]]), 0.5, -1, 1), [[0.03, 0.04], [0.3, 0.4]])
 
 
 @pytest.mark.parametrize("attack", [attacks.fgsm, attacks.pgd])
@@ -75,7 +75,7 @@ def test_the_true_label_is_attacked_and_a_wrong_answer_stays_wrong():
 
 
 @given(
-    st.sampled_from([np.inf, 2]),
+    st.sampled_from([np.inf, 2, 1]),
     st.sampled_from([np.float32, np.float64]),
     st.floats(0, 3),
     st.sampled_from([1, 1000]),
@@ -102,6 +102,7 @@ def test_steps_agree_with_cross_entropy_pgd_in_pytorch(torch, norm):
         logits = torch.tanh(point.requires_grad_() @ torch.tensor(a)) @ torch.tensor(b)
         (g,) = torch.autograd.grad(torch.nn.functional.cross_entropy(logits, torch.tensor(y)), point)
         delta = point.detach() - centre + 0.05 * (g.sign() if norm == "inf" else g / g.norm(dim=1, keepdim=True))
+        delta = delta.clamp(-centre, 1 - centre)
         point = (centre + (delta.clamp(-0.2, 0.2) if norm == "inf" else delta.renorm(2, 0, 0.2))).clamp(0, 1)
     ours = attacks.pgd(lambda x: np.tanh(x @ a) @ b, x, y, 0.2, 8, 0.05, norm=norm, random_start=False, keep_best=False)
     assert_allclose(ours, point, atol=1e-5)

@@ -1,0 +1,66 @@
+"""Models that only answer questions: any NumPy function, or a scikit-learn estimator."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from attacks.goal import checked_goal
+from attacks.task import Options, Task, attack_in_chunks
+from minigrad.arrays import Array, as_array
+from minigrad.checks import whole_number
+from minigrad.inference import Model
+from minigrad.nn import Module, one_hot
+
+
+def answering(model: Any) -> Model:
+    """The function to call: the model itself, or an estimator's most informative method."""
+    if callable(model):
+        return model
+    classes = getattr(model, "classes_", [])
+    if not np.array_equal(classes, np.arange(len(classes))):
+        raise ValueError(f"expected an estimator whose classes are 0, 1, 2, ..., got {classes}")
+    for name in ("decision_function", "predict_proba", "predict"):
+        if hasattr(model, name):
+            return getattr(model, name)
+    raise TypeError(f"expected a function of a batch, or an estimator with predict, got {type(model).__name__}")
+
+
+def as_scores(answer: Any, classes: int) -> Array:
+    """Scores of shape (inputs, classes) from what a model answered.
+
+    One whole number for each input is a label; all labels from `classes` up share a last column. One real
+    number is the score of class 1 against class 0.
+    """
+    answer = as_array(answer)
+    if answer.ndim != 1:
+        return answer if answer.dtype.kind == "f" else answer.astype(np.float32)
+    if answer.dtype.kind in "iub" or ((answer == np.floor(answer)) & (answer >= 0)).all():
+        return one_hot(np.minimum(answer, classes), classes + 1).astype(np.float32)
+    if classes > 2:
+        raise ValueError(
+            f"expected a score for each of {classes} classes, or labels, got one real number for each input"
+        )
+    return np.stack([np.zeros_like(answer), answer, np.minimum(answer, 0) - 1], 1)
+
+
+def scoring(model: Any, y: Array, target: Array = None) -> Model:
+    """A function from inputs to scores, for any model that `answering` takes."""
+    if isinstance(model, Module):
+        return model
+    goal = checked_goal(y, None if isinstance(target, str) else target, len(y))
+    classes = 1 + int(max(goal.labels.max(initial=1), 0 if goal.targets is None else goal.targets.max(initial=0)))
+    function = answering(model)
+    return lambda x: as_scores(function(x), classes)
+
+
+def query_in_chunks(search: Callable[[Task], Array], model: Any, x: Array, y: Array, options: Options) -> Array:
+    """`attack_in_chunks` for a black box. A foreign function may not be safe to call from two threads."""
+    return attack_in_chunks(
+        search, scoring(model, y, options.get("target")), x, y, options, threads=isinstance(model, Module)
+    )
+
+
+def queries_left(queries: int, options: Options) -> int:
+    """The budget for each input, less the query that finding the least likely class takes."""
+    return whole_number("queries", queries, at_least=3) - isinstance(options.get("target"), str)

@@ -1,0 +1,123 @@
+"""Attacks that find a near point of the decision boundary by treating it as flat: DeepFool and FMN."""
+
+import functools
+import math
+from typing import Unpack
+
+import numpy as np
+
+import optim
+from attacks.best import Nearest
+from attacks.goal import difference, rounding_of
+from attacks.norms import L2, Linf, Norm, NormName, divide, each, named_norm, unit
+from attacks.task import Options, Task, attack_in_chunks
+from minigrad.arrays import Array
+from minigrad.checks import number_in, whole_number
+from minigrad.device import array_module
+from minigrad.inference import Model
+
+
+def deepfool(
+    model: Model,
+    x: Array,
+    y: Array,
+    *,
+    norm: NormName = 2,
+    steps: int = 50,
+    overshoot: float = 0.02,
+    candidates: int = 10,
+    **options: Unpack[Options],
+) -> Array:
+    """Step onto the nearest of the linearised boundaries Δₗ + ⟨ωₗ, r⟩ = 0, which is |Δₗ| / ‖ωₗ‖_q away.
+
+    Here Δₗ = zₗ − z_y and ωₗ = ∇Δₗ, for the `candidates` most likely classes. The sum of the steps is
+    stretched by 1 + `overshoot`, since the boundary itself is only a tie.
+    (Moosavi-Dezfooli, Fawzi and Frossard 2016, "DeepFool".)
+    """
+    measure, overshoot = named_norm(norm, (2, math.inf)), number_in("overshoot", overshoot)
+    steps, candidates = whole_number("steps", steps), whole_number("candidates", candidates, at_least=2)
+
+    def search(task: Task) -> Array:
+        nearest = Nearest(task, measure)
+        marked = task.goal.marked(nearest.clean_logits)
+        rivals = np.argsort(-np.where(marked, np.inf, nearest.clean_logits), 1)[:, 1:candidates]
+        task = task[~nearest.fooled]
+        total, point = np.zeros_like(task.x), task.x
+        for _ in range(steps):
+            if not len(task):
+                break
+            total = total + _to_nearest_plane(task, point, rivals[task.rows], measure)
+            point = task.clip(task.x + (1 + overshoot) * total)
+            standing = ~nearest.consider(task, point, task.logits(point))
+            task, total, point = task[standing], total[standing], point[standing]
+        return nearest.result()
+
+    return attack_in_chunks(search, model, x, y, options)
+
+
+def _to_nearest_plane(task: Task, point: Array, rivals: Array, norm: Norm) -> Array:
+    logits, of_loss = task.linearize(point)
+    classes = array_module(logits).arange(logits.shape[1])
+    leads = [
+        functools.partial(difference, plus=rival[:, None] == classes, minus=task.goal.marked(logits))
+        for rival in rivals.T
+    ]
+    shortest, normal = np.full_like(norm.size(point), np.inf), np.zeros_like(point)
+    for lead in [task.goal.margin] if task.goal.targeted else leads:
+        gap, gradient = of_loss(lead)
+        slope = norm.dual_size(gradient)
+        distance = divide(each(2 * rounding_of(logits) - gap, point), slope)
+        nearer = (distance < shortest) & (slope > 0) | np.isnan(distance)
+        shortest, normal = np.where(nearer, distance, shortest), np.where(nearer, gradient, normal)
+    return np.where(np.isinf(shortest), 0, shortest) * norm.steepest(normal)
+
+
+def fmn(
+    model: Model,
+    x: Array,
+    y: Array,
+    *,
+    norm: NormName = 2,
+    steps: int = 100,
+    step_size: float | None = None,
+    **options: Unpack[Options],
+) -> Array:
+    """The fast minimum-norm attack: climb the margin within a ball whose radius ε follows the boundary.
+
+    ε shrinks by the share γ after a success and grows by it after a failure. Until the first success, it is
+    the distance to the linearised boundary. γ and the step, an ℓ2 length, fall along a cosine.
+    (Pintor, Roli, Brendel and Biggio 2021, "Fast Minimum-norm Adversarial Attacks through Adaptive Norm Constraints".)
+    """
+    measure, steps = named_norm(norm, (2, math.inf, 1)), whole_number("steps", steps)
+    step_size = None if step_size is None else number_in("step_size", step_size, "(0, inf)")
+    gamma, decay = optim.cosine(0.05, steps, 0.001), optim.cosine(1, steps, 0.01)
+
+    def search(task: Task) -> Array:
+        nearest = Nearest(task, measure)
+        task = task[~nearest.fooled]
+        if not len(task):
+            return nearest.result()
+        point, low, high = task.x, task.low - task.x, task.high - task.x
+        eps = np.zeros_like(measure.size(point))
+        for t in range(steps):
+            logits, margin, gradient = task.gradient(point, task.goal.margin)
+            fooled, delta = each(nearest.consider(task, point, logits), point), point - task.x
+            gradient = task.usable(gradient, point)
+            to_boundary = divide(each(2 * rounding_of(logits) - margin, point), measure.dual_size(gradient))
+            if not t:
+                first_step = step_size or _default_step(task, measure, to_boundary, gradient)
+            ever_fooled, least = (each(a[task.rows], point) for a in (nearest.fooled, -nearest.score))
+            growing = np.where(ever_fooled, eps * (1 + gamma(t)), (measure.size(delta) + to_boundary) * (1 + gamma(t)))
+            eps = np.where(fooled, np.minimum(eps * (1 - gamma(t)), least), growing)
+            point = task.clip(task.x + measure.shrink(delta + first_step * decay(t) * unit(gradient), eps, low, high))
+        nearest.consider(task, point, task.logits(point))
+        return nearest.result()
+
+    return attack_in_chunks(search, model, x, y, options)
+
+
+def _default_step(task: Task, norm: Norm, to_boundary: Array, gradient: Array) -> Array:
+    """The range of a feature, ten times that under ℓ∞. Without bounds, the linear distance stands in for the range."""
+    widest = Linf().size(task.high - task.low)
+    linear = to_boundary * L2().size(norm.steepest(gradient))
+    return np.where(np.isfinite(widest), widest, linear) * (10 if norm.p == math.inf else 1)

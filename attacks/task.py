@@ -1,0 +1,155 @@
+"""What all attacks share: the call is checked once, and the inputs are attacked a chunk at a time on all cores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any, TypedDict
+
+import numpy as np
+
+from attacks.goal import Goal, checked_goal
+from attacks.norms import clip
+from minigrad import Tensor, vjp
+from minigrad.arrays import Array, Seed, map_tree
+from minigrad.checks import Bounds, checked_inputs, checked_logits, require_finite
+from minigrad.device import array_module, beside, device_of, to_device, to_numpy
+from minigrad.inference import Model, chunks_for, for_inference, without_softmax
+from minigrad.threads import run_all
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every attack takes."""
+
+    target: Array | int | str | None
+    """The class to reach, for all inputs or for each; or "least-likely". By default, any wrong class."""
+    bounds: Bounds
+    """The valid range, as numbers or one for each feature; None for no limit. By default (0, 1)."""
+    mask: Array | None
+    """True for the features that may change, for all inputs or for each. By default, all."""
+    rng: Seed
+
+
+@dataclass
+class Task:
+    """Some inputs under attack. `low` and `high` limit each feature, and both equal x where it may not change."""
+
+    model: Model
+    x: Array
+    goal: Goal
+    low: Array
+    high: Array
+    free: Array | None
+    rng: np.random.Generator
+    rows: Array
+    """The inputs' places in the chunk that this task is a part of."""
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, keep: Array) -> "Task":
+        parts = {name: getattr(self, name) for name in ("x", "goal", "low", "high", "free", "rows")}
+        return replace(self, **{name: part[keep] for name, part in parts.items() if part is not None})
+
+    def afresh(self) -> "Task":
+        """This task as a chunk of its own."""
+        return replace(self, rows=array_module(self.x).arange(len(self)))
+
+    def only(self, free: Array) -> "Task":
+        """This task with all other features fixed."""
+        free = free if self.free is None else free & self.free
+        return replace(self, low=np.where(free, self.low, self.x), high=np.where(free, self.high, self.x), free=free)
+
+    def clip(self, point: Array) -> Array:
+        return clip(point, self.low, self.high)
+
+    def logits(self, point: Array) -> Array:
+        logits = checked_logits(self.model(point.copy()), len(point))  # the model may change its input
+        require_finite(logits, "logits from the model")
+        return logits
+
+    def linearize(self, point: Array) -> tuple[Array, Callable[[Callable[[Array], Array]], tuple[Array, Array]]]:
+        """The logits at `point`, and a function that gives any loss of them with its gradient, for each input."""
+        logits, through_model = vjp(self._differentiable, point)
+
+        def of_loss(loss: Callable[[Array], Array]) -> tuple[Array, Array]:
+            values, through_loss = vjp(loss, logits)
+            gradient = array_module(point).ascontiguousarray(through_model(through_loss(np.ones_like(values))))
+            return values, gradient if self.free is None else gradient * self.free
+
+        return checked_logits(logits, len(point)), of_loss
+
+    def _differentiable(self, point: Tensor) -> Array:
+        logits = self.model(point)
+        if not isinstance(logits, Tensor):  # right for a constant model, and otherwise a false show of robustness
+            elsewhere = (self.logits(self.clip(point.data + shift)) for shift in (-1e3, -0.5, 0.5, 1e3))
+            if any((other != checked_logits(logits, len(point))).any() for other in elsewhere):
+                raise TypeError(
+                    "expected a model that can be differentiated, but its logits depend on the input in a way that "
+                    "leaves no gradient; use attacks.bpda, attacks.square or attacks.evaluate"
+                )
+        return logits
+
+    def gradient(self, point: Array, loss: Callable[[Array], Array]) -> tuple[Array, Array, Array]:
+        """The logits, each input's loss, and that loss's gradient with respect to the input."""
+        logits, of_loss = self.linearize(point)
+        return logits, *of_loss(loss)
+
+    def usable(self, gradient: Array, point: Array) -> Array:
+        """The gradient without the parts that push a feature against a bound that it is at already."""
+        return gradient * (((gradient > 0) & (point < self.high)) | ((gradient < 0) & (point > self.low)))
+
+
+class PerInput(SimpleNamespace):
+    """An attack's variables, with one entry for each input. Indexing drops the inputs that are finished."""
+
+    def __getitem__(self, keep: Array) -> "PerInput":
+        return PerInput(**map_tree(lambda value: value if isinstance(value, int) else value[keep], vars(self)))
+
+
+def attack_in_chunks(
+    search: Callable[[Task], Array], model: Model, x: Array, y: Array, options: Options, threads: bool = True
+) -> Array:
+    """Run `search` on every chunk of x, and join its results on x's device."""
+    if unknown := set(options) - set(Options.__annotations__):
+        raise TypeError(f"expected keywords that this attack knows, got {', '.join(sorted(unknown))}")
+    bounds = options.get("bounds", (0, 1))
+    x = checked_inputs(x, bounds)
+    least_likely = isinstance(target := options.get("target"), str) and target == "least-likely"
+    goal = checked_goal(y, None if least_likely else target, len(x))
+    mask = _checked_mask(options.get("mask"), x)
+    if not len(x):
+        return x.copy()
+    model, inputs = for_inference(model, x)
+    model = without_softmax(model)  # probabilities round to 0 and 1, and then have no gradient
+    parts = chunks_for(model, inputs)
+    seeds = np.random.default_rng(options.get("rng")).integers(2**63, size=len(parts))
+
+    def attack(i: int) -> Array:
+        chunk = inputs[parts[i]].copy()
+        low, high = (
+            np.zeros_like(chunk) + beside(limit, chunk) for limit in ((-np.inf, np.inf) if bounds is None else bounds)
+        )
+        task = Task(model, chunk, goal[parts[i]], low, high, None, np.random.default_rng(seeds[i]), None).afresh()
+        if mask is not None:
+            task = task.only(to_device(mask[parts[i]], device_of(chunk)))
+        if least_likely:
+            task.goal = Goal(task.goal.labels, to_numpy(task.logits(chunk).argmin(1)))
+        result = search(task)
+        require_finite(result, "gradients from the model")
+        return result
+
+    numbers = range(len(parts))
+    results = run_all(attack, numbers, device_of(inputs)) if threads else list(map(attack, numbers))
+    return to_device(np.concatenate(results), device_of(x))
+
+
+def _checked_mask(mask: Any, x: Array) -> np.ndarray | None:
+    if mask is None:
+        return None
+    mask = to_numpy(mask)
+    if not np.isin(mask, (0, 1)).all():
+        raise ValueError(f"expected a mask of true and false, got values such as {mask[~np.isin(mask, (0, 1))][0]}")
+    try:
+        return np.broadcast_to(mask.astype(bool), x.shape)
+    except ValueError:
+        raise ValueError(f"expected a mask of shape {x.shape[1:]} or {x.shape}, got shape {mask.shape}") from None
