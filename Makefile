@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark benchmark-attacks
 
 demo: $(VENV)/has-base
 	$(BIN)/python examples/01_quickstart.py
@@ -17,8 +17,16 @@ lint: $(VENV)/has-lint
 	$(BIN)/lint-imports
 
 # The two variables would hold NumPy to kernels for an older processor.
+MEASURE = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
+
 benchmark: $(VENV)/has-peers
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks
+	$(MEASURE) benchmarks
+
+# torchattacks asks for a torchvision that does not import beside this PyTorch, and needs none.
+benchmark-attacks: $(VENV)/has-peers
+	$(BIN)/python -m pip install --quiet --no-deps torchattacks adversarial-robustness-toolbox
+	$(MEASURE) benchmarks.each_attack
+	$(MEASURE) benchmarks.evaluation
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -107,7 +107,7 @@ def fmn(
             if not t:
                 first_step = step_size or _default_step(task, measure, to_boundary, gradient)
             ever_fooled, least = (each(a[task.rows], point) for a in (nearest.fooled, -nearest.score))
-            growing = np.where(ever_fooled, eps * (1 + gamma(t)), (measure.size(delta) + to_boundary) * (1 + gamma(t)))
+            growing = (1 + gamma(t)) * np.where(ever_fooled, eps, np.maximum(measure.size(delta) + to_boundary, eps))
             eps = np.where(fooled, np.minimum(eps * (1 - gamma(t)), least), growing)
             point = task.clip(task.x + measure.shrink(delta + first_step * decay(t) * unit(gradient), eps, low, high))
         nearest.consider(task, point, task.logits(point))

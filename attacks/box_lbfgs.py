@@ -70,9 +70,11 @@ def minimize_in_box(objective: Callable[[Array], tuple[Array, Array]], task: Tas
     value, gradient = objective(point)
     pairs: deque[tuple[Array, Array, Array]] = deque(maxlen=_PAIRS_KEPT)
     length, scale = np.ones_like(value), divide(np.ones_like(value), L2().size(gradient).ravel())
+    reach = np.ones_like(value)  # where the loss is flat, the estimated curvature would ask for an endless step
     for _ in range(steps):
         downhill = task.usable(-gradient, point)
         direction = _times_inverse_hessian(downhill, pairs, scale) * (downhill != 0)
+        length = np.minimum(length, divide(reach, L2().size(direction).ravel()))
         trial = task.clip(point + each(length, point) * direction)
         trial_value, trial_gradient = objective(trial)
         s, change = trial - point, (trial_gradient - gradient) * (downhill != 0)
@@ -85,6 +87,7 @@ def minimize_in_box(objective: Callable[[Array], tuple[Array, Array]], task: Tas
         point, gradient = (
             np.where(each(gains, s), new, old) for new, old in ((trial, point), (trial_gradient, gradient))
         )
+        reach = np.where(gains, np.maximum(reach, 2 * L2().size(s).ravel()), L2().size(s).ravel() / 2)
         value = np.where(gains, trial_value, value)
     return point
 

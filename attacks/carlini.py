@@ -28,7 +28,7 @@ def carlini_wagner(
     c: float = 1.0,
     search_steps: int | None = None,
     steps: int = 100,
-    lr: float = 0.2,
+    lr: float = 0.1,
     **options: Unpack[Options],
 ) -> Array:
     """Minimise distance(δ) + c·max(confidence − margin(x + δ), 0) with Adam, for `search_steps` rounds.
@@ -110,16 +110,23 @@ class _Descent:
 
 
 def _under_l2(task: Task, descend: _Descent, c: Array, rounds: int) -> None:
-    search_weight(lambda weight: descend(task, task.x, weight, lambda delta: 2 * delta).success, c, rounds)
+    """Each round goes on from the nearest success so far, which short rounds need. The paper starts anew."""
+
+    def succeeds(weight: Array) -> Array:
+        start = np.where(each(descend.nearest.fooled[task.rows], task.x), descend.nearest.points[task.rows], task.x)
+        return descend(task, start, weight, lambda delta: 2 * delta).success
+
+    search_weight(succeeds, c, rounds)
 
 
 def _under_linf(task: Task, descend: _Descent, c: Array, rounds: int) -> None:
-    point, tau = task.x, np.zeros_like(Linf().size(task.x))
-    for _ in range(rounds):
+    """The paper lowers τ by a tenth in each round. Lowering it faster at first, and slower later, takes fewer."""
+    point, tau, c = task.x, np.full_like(Linf().size(task.x), np.inf), c / 10
+    for round_ in range(rounds):
         found = descend(task, point, c, functools.partial(_excess_gradient, tau=tau))
-        point, reached = found.point, each(-descend.nearest.score[task.rows], tau)
-        tau = np.where(each(descend.nearest.fooled[task.rows], tau), 0.9 * reached, tau)
-        c = np.where(found.success, c / 2, 4 * c)
+        point, least = found.point, each(-descend.nearest.score[task.rows], tau)
+        tau = np.where(each(descend.nearest.fooled[task.rows], tau), (1 - 0.4 * 0.85**round_) * least, tau)
+        c = np.where(found.success, c, 2 * c)
 
 
 def _excess_gradient(delta: Array, tau: Array) -> Array:

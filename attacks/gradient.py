@@ -32,8 +32,17 @@ def fgm(
     (Goodfellow, Shlens and Szegedy 2015, "Explaining and Harnessing Adversarial Examples".)
     """
     eps, measure = number_in("eps", eps), named_norm(norm)
-    search = _Ascent(eps, measure, 1, lambda loss, g: eps * measure.steepest(g), random_start, restarts)
-    return attack_in_chunks(search.best_point, model, x, y, options)
+    ascent = _Ascent(eps, measure, 1, lambda loss, g: eps * measure.steepest(g), random_start, restarts)
+
+    def from_x(task: Task) -> Array:
+        logits, loss, gradient = task.gradient(task.x, task.goal.log_odds)
+        point = Ball(task, eps, measure).project(task.x + ascent.step(loss, gradient))
+        if len(wrong := task[task.goal.reached(logits)]):  # a step must not cure an answer that is wrong already
+            cured = wrong.rows[~wrong.goal.reached(wrong.logits(point[wrong.rows]))]
+            point[cured] = task.x[cured]
+        return point
+
+    return attack_in_chunks(ascent.best_point if random_start else from_x, model, x, y, options)
 
 
 def fgsm(model: Model, x: Array, y: Array, eps: float, *, norm: NormName = "inf", **settings: Any) -> Array:
@@ -59,7 +68,8 @@ def pgd(
     """Projected gradient descent: x' ← Π(x' + step_size·d), with Π onto the ball and the bounds.
 
     d is sign(∇L) under ℓ∞, and ∇L/‖∇L‖₂ under ℓ2 and ℓ1. With `raw_gradient` it is cross-entropy's ∇L itself,
-    as in Yu's lecture, and so stalls where the model is confident. `step_size` is 2.5·ε/steps unless given.
+    as in Yu's lecture, and so stalls where the model is confident. `step_size` is 2.5·ε/steps unless given,
+    and four times that under ℓ1, where the projection takes most of a step back.
 
     Each input gets the best point of all steps and `restarts` runs. Without `keep_best`, it gets the last
     point of a single run, which is cheaper, and is what training uses.
@@ -67,7 +77,9 @@ def pgd(
     """
     eps, steps, measure = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2, 1))
     size = (
-        2.5 * eps / steps if step_size is None else number_in("step_size", step_size, "(0, inf)" if eps else "[0, inf)")
+        (10 if measure.p == 1 else 2.5) * eps / steps
+        if step_size is None
+        else number_in("step_size", step_size, "(0, inf)" if eps else "[0, inf)")
     )
     if restarts != 1 and not keep_best:
         raise ValueError(f"expected keep_best with restarts={restarts}, got keep_best=False")
@@ -115,7 +127,9 @@ class _Ascent:
             logits, loss, gradient = task.gradient(point, task.goal.log_odds)
             if best and (t or self.random_start):
                 best.offer(task, point, task.goal.reached(logits), loss)
-            point = ball.project(point + self.step(loss, gradient))
+            point = ball.project(
+                point + self.step(loss, task.usable(gradient, point) if self.norm.p == 1 else gradient)
+            )
         return point
 
     def best_point(self, task: Task) -> Array:

@@ -144,7 +144,7 @@ class L1(Norm):
         budget = flat(radius + 0 * self.size(length))
         piece = np.minimum((sizes <= budget).sum(1, keepdims=True), sizes.shape[1] - 1)
         size, kink, slope = (np.take_along_axis(a, piece, 1) for a in (sizes, kinks[:, 1:], slopes))
-        threshold = each(np.maximum(kink + divide(size - budget, slope), 0), delta)
+        threshold = each(np.where(size > budget, kink + divide(size - budget, slope), 0), delta)
         shrunk = np.copysign(np.minimum((length - threshold).clip(0, np.inf), room), delta)
         return super().shrink(shrunk, radius, low, high)  # only rounding is left to remove
 

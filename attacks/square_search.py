@@ -84,10 +84,9 @@ def _signs(images: Array, rng: np.random.Generator, columns: int = 1) -> Array:
 
 
 def _stripes(ball: Ball, rng: np.random.Generator) -> Array:
-    low: Array = _as_images(ball.low)
-    high: Array = _as_images(ball.high)
-    up = _signs(low, rng, columns=low.shape[3]) > 0
-    return np.where(up, high, low).reshape(ball.centre.shape)
+    low, high = _as_images(ball.low), _as_images(ball.high)
+    stripes: Array = np.where(_signs(low, rng, columns=low.shape[3]) > 0, high, low)
+    return stripes.reshape(ball.centre.shape)
 
 
 def _flip_square(point: Array, ball: Ball, area: float, rng: np.random.Generator) -> Array:
@@ -138,7 +137,8 @@ def _move_mass(point: Array, ball: Ball, area: float, rng: np.random.Generator) 
         return np.square(part).sum((2, 3), keepdims=True)
 
     delta = _as_images(point - ball.centre)
-    sides = _sides(delta, area, least=3 if delta.shape[2] > 1 else 1)
+    rows, columns = _sides(delta, area, least=3 if delta.shape[2] > 1 else 1)
+    sides = min(rows | 1, delta.shape[2]), min(columns | 1, delta.shape[3])  # odd, so that the bump has a centre
     gaining, losing = _window(delta, sides, rng), _window(delta, sides, rng)
     shape = _random_bump(delta, sides, rng) + divide(delta[gaining], np.sqrt(mass(delta[gaining])))
     unspent = each(ball.radius.ravel() ** 2 - inner(delta, delta), delta).clip(0, np.inf) / delta.shape[1]

@@ -22,6 +22,9 @@ def in_chunks(
     device = device_of(detach(x))
     tracked = {name: value for name, value in {"": x, **weights}.items() if isinstance(value, Tensor)}
 
+    if not tracked:
+        return np.concatenate(run_all(lambda part: f(x[part], weights), parts, device))
+
     def forward(part: slice) -> tuple[Array, Callable]:
         values = {"": detach(x)[part], **weights}
 
@@ -32,8 +35,6 @@ def in_chunks(
         return vjp(of_tracked, {name: detach(values[name]) for name in tracked})
 
     outputs, pullbacks = zip(*run_all(forward, parts, device), strict=True)
-    if not tracked:
-        return np.concatenate(outputs)
 
     def backward(g: Array) -> dict[str, Array]:
         found = run_all(lambda i: pullbacks[i](g[parts[i]]), range(len(parts)), device)

@@ -1,5 +1,6 @@
 """Lookahead: k steps forward, one step back."""
 
+import math
 from dataclasses import dataclass
 
 from minigrad.arrays import Array, Tree, is_floating, map_tree
@@ -32,7 +33,7 @@ class Lookahead(Wrapper):
 
     @property
     def period(self) -> int:
-        return self.k
+        return math.lcm(self.k, self.inner.period)
 
     def start(self, w: Array, layout: Layout) -> Memory:
         return self._synchronised(w, self.inner.start(w, layout))

@@ -74,6 +74,7 @@ def test_a_batch_in_chunks_equals_its_inputs_one_by_one(digits):
         digits.test.y[:71],
     )
     gradient = grad(lambda p, y: nn.cross_entropy(model.bind(p[1])(p[0]), y, reduction="sum"))
+    assert_allclose(model(x), np.concatenate([model(one[None]) for one in x]), atol=1e-12)
     together = gradient((x, model.parameters()), y)
     apart = [gradient((x[i : i + 1], model.parameters()), y[i : i + 1]) for i in range(len(x))]
     assert_allclose(together[0], np.concatenate([g[0] for g in apart]), atol=1e-12)

@@ -103,6 +103,7 @@ def test_averaging_finds_the_centre_of_a_cycle():
     assert_allclose(optim.minimize(optim.Averaged(optim.SGD(0.5), decay=0.9), lambda w: w * w / 2, 1.0, 2), 0.88)
 
 
+@pytest.mark.filterwarnings("ignore::defenses.CollapseWarning")
 @pytest.mark.parametrize("wrap", ["alone", "keep"])
 @pytest.mark.parametrize("fresh", [False, True])
 def test_training_takes_the_second_gradient_on_the_batch_of_choice(wrap, fresh):
@@ -115,7 +116,15 @@ def test_training_takes_the_second_gradient_on_the_batch_of_choice(wrap, fresh):
     x = np.linspace(0, 1, 60)[:, None]
     optimizer = WRAPPERS[wrap](optim.ExtraSGD(0.1))
     defenses.train(
-        nn.Linear(1, 2), x, [0] * 60, optimizer, objective, epochs=1, batch_size=10, fresh_batches=fresh, progress=False
+        nn.Linear(1, 2, rng=0),
+        x,
+        [0] * 60,
+        optimizer,
+        objective,
+        epochs=1,
+        batch_size=10,
+        fresh_batches=fresh,
+        progress=False,
     )
     assert [first != second for first, second in zip(seen[::2], seen[1::2], strict=True)] == [fresh] * 6
 
