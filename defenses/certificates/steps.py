@@ -1,0 +1,153 @@
+"""A model as a chain of steps that can be bounded: affine maps, ReLUs and max-pooling."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from attacks.norms import flat
+from minigrad import nn
+from minigrad.arrays import Array
+from minigrad.autograd import detach
+from minigrad.conv import conv2d
+from minigrad.device import array_module, beside
+from minigrad.inference import Model, without_softmax
+
+
+class Affine(ABC):
+    """x ↦ W·x + b."""
+
+    @abstractmethod
+    def __call__(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def spread(self, radius: Array, power: int = 1) -> Array:
+        """|W|ᵖ·r, with the power taken entry by entry."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Affine):
+    weight: Array
+    bias: Array
+
+    def __call__(self, x: Array) -> Array:
+        if x.shape[1:] != self.weight.shape[1:]:
+            raise ValueError(f"expected Linear to get shape (batch, {self.weight.shape[1]}), got shape {x.shape}")
+        return x @ self.weight.T + self.bias
+
+    def spread(self, radius: Array, power: int = 1) -> Array:
+        return radius @ absolute_power(self.weight, power).T
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(Affine):
+    weight: Array
+    bias: Array
+    stride: tuple[int, int]
+    padding: tuple[int, int]
+
+    @property
+    def kernel_size(self) -> tuple[int, int]:
+        return self.weight.shape[2:]
+
+    def __call__(self, x: Array) -> Array:
+        return conv2d(x, self.weight, self.bias, self.stride, self.padding)
+
+    def spread(self, radius: Array, power: int = 1) -> Array:
+        return conv2d(radius, absolute_power(self.weight, power), None, self.stride, self.padding)
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale(Affine):
+    """(x − mean)·scale + bias for each channel: `Normalize`, or batch norm with its running statistics."""
+
+    mean: Array
+    scale: Array
+    bias: Array
+
+    def __call__(self, x: Array) -> Array:
+        return (x - per_channel(self.mean, x)) * per_channel(self.scale, x) + per_channel(self.bias, x)
+
+    def spread(self, radius: Array, power: int = 1) -> Array:
+        return radius * per_channel(absolute_power(self.scale, power), radius)
+
+
+@dataclass(frozen=True, eq=False)
+class Average(Affine):
+    pool: nn.AvgPool2d
+
+    def __call__(self, x: Array) -> Array:
+        return self.pool.forward(x)
+
+    def spread(self, radius: Array, power: int = 1) -> Array:
+        return self(radius) / math.prod(self.pool.kernel_size) ** (power - 1)
+
+
+class Flatten(Affine):
+    def __call__(self, x: Array) -> Array:
+        return flat(x)
+
+    def spread(self, radius: Array, power: int = 1) -> Array:
+        return flat(radius)
+
+
+Step = Affine | nn.ReLU | nn.MaxPool2d
+
+
+def absolute_power(weight: Array, power: int) -> Array:
+    return np.abs(weight) if power == 1 else np.abs(weight) ** power
+
+
+def per_channel(values: Array, x: Array) -> Array:
+    return values.reshape(-1, *[1] * (x.ndim - 2))
+
+
+def steps_of(model: Model, x: Array) -> tuple[list[Step], Dense]:
+    """The steps of the model in inference mode, in the precision of x, and apart from them its last linear map.
+
+    If the model ends otherwise, that map is the identity.
+    """
+    steps = list(_steps(without_softmax(model), detach(x), "the model"))
+    if steps and isinstance(last := steps[-1], Dense):
+        return steps[:-1], last
+    logits = detach(x)[:1]
+    for step in steps:
+        logits = detach(step(logits))
+    identity = array_module(logits).eye(logits.shape[-1], dtype=logits.dtype)
+    return steps, Dense(identity, 0 * identity[0])
+
+
+def _steps(layer: Any, x: Array, place: str) -> Iterator[Step]:
+    def array(name: str) -> Array:
+        value = getattr(layer, name)
+        if value is None:
+            return array_module(x).zeros(len(layer.weight), x.dtype)
+        return value if value.dtype == x.dtype else value.astype(x.dtype)
+
+    # A subclass, or a layer whose forward was replaced, may compute anything.
+    kind = None if "forward" in getattr(layer, "__dict__", ()) else type(layer)
+    if kind is nn.Sequential:
+        for position, child in enumerate(layer):
+            yield from _steps(child, x, f"layer {position} of {place}")
+    elif kind is nn.Linear:
+        yield Dense(array("weight"), array("bias"))
+    elif kind is nn.Conv2d:
+        yield Convolution(array("weight"), array("bias"), layer.stride, layer.padding)
+    elif kind in (nn.BatchNorm1d, nn.BatchNorm2d):
+        yield Rescale(array("running_mean"), array("weight") / np.sqrt(array("running_var") + layer.eps), array("bias"))
+    elif kind is nn.Normalize:
+        yield Rescale(beside(layer.mean, x), 1 / beside(layer.std, x), beside([0], x))
+    elif kind is nn.AvgPool2d:
+        yield Average(layer)
+    elif kind is nn.Flatten:
+        yield Flatten()
+    elif kind in (nn.ReLU, nn.MaxPool2d):
+        yield layer
+    elif kind is not nn.Dropout:  # the identity in inference
+        raise TypeError(
+            "expected a Sequential of Conv2d, Linear, BatchNorm, Normalize, ReLU, MaxPool2d, AvgPool2d, Flatten and "
+            f"Dropout, but {place} is {getattr(layer, '__name__', type(layer).__name__)}, which cannot be bounded"
+        )
