@@ -7,6 +7,7 @@ from attacks.auto_pgd import apgd
 from attacks.boundary import deepfool, fmn
 from attacks.box_lbfgs import lbfgs
 from attacks.carlini import carlini_wagner
+from attacks.evaluation import Report, evaluate
 from attacks.gradient import bim, fgm, fgsm, pgd
 from attacks.hop_skip import hop_skip_jump
 from attacks.outcome import Outcome, measure
@@ -18,12 +19,14 @@ from attacks.wrappers import bpda, eot
 
 __all__ = [
     "Outcome",
+    "Report",
     "apgd",
     "bim",
     "bpda",
     "carlini_wagner",
     "deepfool",
     "eot",
+    "evaluate",
     "fgm",
     "fgsm",
     "fmn",

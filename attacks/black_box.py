@@ -7,6 +7,7 @@ import numpy as np
 
 from attacks.goal import checked_goal
 from attacks.task import Options, Task, attack_in_chunks
+from minigrad import Tensor
 from minigrad.arrays import Array, as_array
 from minigrad.checks import whole_number
 from minigrad.inference import Model
@@ -22,24 +23,24 @@ def answering(model: Any) -> Model:
         raise ValueError(f"expected an estimator whose classes are 0, 1, 2, ..., got {classes}")
     for name in ("decision_function", "predict_proba", "predict"):
         if hasattr(model, name):
-            return getattr(model, name)
+            return (lambda x: np.asarray(model.predict(x), int)) if name == "predict" else getattr(model, name)
     raise TypeError(f"expected a function of a batch, or an estimator with predict, got {type(model).__name__}")
 
 
 def as_scores(answer: Any, classes: int) -> Array:
     """Scores of shape (inputs, classes) from what a model answered.
 
-    One whole number for each input is a label; all labels from `classes` up share a last column. One real
+    One integer for each input is a label; all labels from `classes` up share a last column. One real
     number is the score of class 1 against class 0.
     """
-    answer = as_array(answer)
+    answer = answer if isinstance(answer, Tensor) else as_array(answer)
     if answer.ndim != 1:
         return answer if answer.dtype.kind == "f" else answer.astype(np.float32)
-    if answer.dtype.kind in "iub" or ((answer == np.floor(answer)) & (answer >= 0)).all():
+    if answer.dtype.kind in "iub":
         return one_hot(np.minimum(answer, classes), classes + 1).astype(np.float32)
     if classes > 2:
         raise ValueError(
-            f"expected a score for each of {classes} classes, or labels, got one real number for each input"
+            f"expected a score for each of {classes} classes, or integer labels, got one real number for each input"
         )
     return np.stack([np.zeros_like(answer), answer, np.minimum(answer, 0) - 1], 1)
 

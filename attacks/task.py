@@ -116,7 +116,7 @@ def attack_in_chunks(
     x = checked_inputs(x, bounds)
     least_likely = isinstance(target := options.get("target"), str) and target == "least-likely"
     goal = checked_goal(y, None if least_likely else target, len(x))
-    mask = _checked_mask(options.get("mask"), x)
+    mask = checked_mask(options.get("mask"), x)
     if not len(x):
         return x.copy()
     model, inputs = for_inference(model, x)
@@ -143,7 +143,7 @@ def attack_in_chunks(
     return to_device(np.concatenate(results), device_of(x))
 
 
-def _checked_mask(mask: Any, x: Array) -> np.ndarray | None:
+def checked_mask(mask: Any, x: Array) -> np.ndarray | None:
     if mask is None:
         return None
     mask = to_numpy(mask)
