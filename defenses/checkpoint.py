@@ -11,7 +11,7 @@ import numpy as np
 
 from defenses.history import Epoch, History
 from minigrad.arrays import Array
-from minigrad.device import to_numpy
+from minigrad.device import is_array, to_numpy
 from minigrad.files import PathLike, read_trees, write_atomically, write_trees
 from minigrad.nn import Module
 from optim import State
@@ -26,14 +26,23 @@ def digest(*arrays: Array) -> str:
 
 
 def _describe(setting: Any) -> str:
-    """The repr, without the addresses that differ in each process. A function adds the numbers that it holds."""
+    """The repr, without the addresses that differ in each process, and what the repr leaves out.
+
+    A function adds the numbers that it holds, and a dataclass the fingerprints of its arrays and models.
+    """
     held = [cell.cell_contents for cell in getattr(setting, "__closure__", None) or ()]
     held += [
         *(getattr(setting, "__defaults__", None) or ()),
         *getattr(getattr(setting, "__code__", None), "co_consts", ()),
     ]
-    numbers = [value for value in held if isinstance(value, int | float) or dataclasses.is_dataclass(value)]
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(setting) + (f" with {numbers}" if numbers else ""))
+    details = [_describe(value) for value in held if isinstance(value, int | float) or dataclasses.is_dataclass(value)]
+    for field in dataclasses.fields(setting) if dataclasses.is_dataclass(setting) else ():
+        value = getattr(setting, field.name, None)
+        if is_array(value):
+            details.append(f"{field.name} {value.shape} {digest(value)}")
+        elif isinstance(value, Module):
+            details.append(f"{field.name} {digest(np.array([repr(value).encode()]), *value.state_dict().values())}")
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(setting) + (f" with [{', '.join(details)}]" if details else ""))
 
 
 class Checkpoint:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import minigrad
-from defenses.objectives import Adversarial, Batch, Objective, ordinary
+from defenses.objectives import Batch, Objective
 from minigrad.arrays import Array, map_tree
 from minigrad.checks import require_finite
 from minigrad.inference import chunks_for
@@ -18,7 +18,7 @@ from minigrad.processes import helper_processes
 from minigrad.weights import is_built_in
 
 _MOST_WEIGHTS_TO_SEND = 600_000
-_FEWEST_STEPS_FOR_PROCESSES = 100  # starting one takes half a second; and without an attack, sending costs too much
+_FEWEST_STEPS_FOR_PROCESSES = 100  # starting one takes half a second
 
 
 class Measured(NamedTuple):
@@ -35,15 +35,17 @@ Measure = Callable[[dict[str, Array], Batch], Measured]
 @contextlib.contextmanager
 def measuring(model: Module, objective: Objective, example: Array, steps: int) -> Iterator[Measure]:
     """Yield the function that measures `objective`, for a run of `steps` batches like `example`."""
-    # Only our own code is known to be a plain mean over the inputs, and to have no side effects.
+    declared = vars(type(objective))  # not inherited: what holds for a class says nothing of its subclasses
     splits = (
-        (objective is ordinary or type(objective) is Adversarial)
+        declared.get("is_mean_over_inputs", False)
         and is_built_in(model)
         and model.bind(training=True).treats_inputs_separately
         and model.device == "cpu"
     )
     is_small = sum(w.size for w in model.parameters().values()) <= _MOST_WEIGHTS_TO_SEND
-    uses_processes = splits and is_small and objective is not ordinary and steps >= _FEWEST_STEPS_FOR_PROCESSES
+    is_importable = type(objective).__module__.partition(".")[0] == "defenses"  # a helper never runs the user's script
+    is_costly = not declared.get("is_cheap", False) and steps >= _FEWEST_STEPS_FOR_PROCESSES
+    uses_processes = splits and is_small and is_importable and is_costly
 
     def measure(weights: dict[str, Array], batch: Batch) -> Measured:
         work = functools.partial(_measure, model.bind(weights), objective)

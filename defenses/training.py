@@ -113,7 +113,7 @@ def train(
 
 def _check_wiring(model: Module, x: Array, objective: Objective) -> None:
     """Catch the mistakes that would otherwise train in silence, and badly."""
-    if objective is cross_entropy or not callable(objective):
+    if objective is cross_entropy or isinstance(objective, type) or not callable(objective):
         raise TypeError(
             f"expected an objective such as defenses.ordinary or defenses.Adversarial(eps), got {objective!r}"
         )
