@@ -6,7 +6,7 @@ from optim.games import Alternating, game_field
 from optim.lookahead import Lookahead
 from optim.optimizer import Optimizer, Rule
 from optim.rules import SGD, Adam, AdamW
-from optim.running import iterate, minimize, trajectory
+from optim.running import final_solution, iterate, minimize, trajectory
 from optim.schedules import cosine, one_cycle, step_decay
 from optim.state import State, load_state, save_state
 
@@ -25,6 +25,7 @@ __all__ = [
     "Rule",
     "State",
     "cosine",
+    "final_solution",
     "game_field",
     "iterate",
     "load_state",

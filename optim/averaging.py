@@ -28,6 +28,10 @@ class Averaged(Wrapper):
     def period(self) -> int:
         return self.inner.period
 
+    @property
+    def steps_to_move(self) -> int:
+        return self.inner.steps_to_move
+
     def start(self, w: Array, layout: Layout) -> Memory:
         return {"average": w, "count": 0, "inner": self.inner.start(w, layout)}
 

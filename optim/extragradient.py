@@ -33,8 +33,7 @@ class Extragradient(Wrapper):
 
     def update(self, w: Array, memory: Memory, step: Step) -> tuple[Array, Memory]:
         trial, memory = self.inner.update(w, memory, step)
-        direction, memory = self.inner.direction(trial, step.gradient(trial), memory)
-        return w - self.rate(step.number) * direction, memory
+        return self.inner.update_from(w, trial, memory, step)
 
 
 def ExtraSGD(lr: Rate, momentum: float = 0.0, weight_decay: float = 0.0) -> Extragradient:

@@ -35,6 +35,10 @@ class Lookahead(Wrapper):
     def period(self) -> int:
         return math.lcm(self.k, self.inner.period)
 
+    @property
+    def steps_to_move(self) -> int:
+        return self.k
+
     def start(self, w: Array, layout: Layout) -> Memory:
         return self._synchronised(w, self.inner.start(w, layout))
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from minigrad.arrays import Array, Tree, as_floats, map_tree
-from minigrad.checks import number_in
+from minigrad.checks import number_in, whole_number
 from optim.schedules import Rate
 from optim.state import Layout, Memory, State
 
@@ -47,7 +47,12 @@ class Optimizer(ABC):
 
     @property
     def period(self) -> int:
-        """The number of steps between two moves of the solution."""
+        """The number of steps after which the method does the same again."""
+        return 1
+
+    @property
+    def steps_to_move(self) -> int:
+        """The number of steps before the solution first moves."""
         return 1
 
     @property
@@ -81,8 +86,8 @@ class Optimizer(ABC):
 
     def require_steps(self, steps: int) -> None:
         """Refuse a run so short that the solution would still be the starting point."""
-        if steps < self.period:
-            raise ValueError(f"expected at least {self.period} steps for {self.name} to move its solution, got {steps}")
+        if whole_number("steps", steps, at_least=0) < (needed := self.steps_to_move):
+            raise ValueError(f"expected at least {needed} steps for {self.name} to move its solution, got {steps}")
 
     def _own(self, state: State) -> State:
         came = state.method if isinstance(state, State) else type(state).__name__
@@ -99,13 +104,22 @@ class Rule(Optimizer):
 
     @abstractmethod
     def direction(self, w: Array, g: Array, memory: Memory) -> tuple[Array, Memory]:
-        """Which way is up, given the gradient g at w; and the new memory."""
+        """Which way is up, given the gradient g at w; and the new memory. Leave the arguments as they are."""
 
     def start(self, w: Array, layout: Layout) -> Memory:
         return self.initial_memory(w)
 
     def update(self, w: Array, memory: Memory, step: Step) -> tuple[Array, Memory]:
-        direction, memory = self.direction(w, step.gradient(w), memory)
+        return self.update_from(w, w, memory, step)
+
+    def update_from(self, w: Array, probe: Array, memory: Memory, step: Step) -> tuple[Array, Memory]:
+        """Step from w, with the direction found at `probe`."""
+        result = self.direction(probe, step.gradient(probe), memory)
+        if not isinstance(result, tuple) or len(result) != 2:  # an array of two weights would unpack as well
+            raise TypeError(
+                f"expected {self.name}.direction to return (direction, memory), got {type(result).__name__}"
+            )
+        direction, memory = result
         return w - self.rate(step.number) * direction, memory
 
 

@@ -27,9 +27,15 @@ def trajectory(optimizer: Optimizer, gradient: Callable[[Tree], Tree], start: Tr
     return map_tree(lambda *arrays: np.stack(arrays), *points)
 
 
+def final_solution(optimizer: Optimizer, gradient: Callable[[Tree], Tree], start: Tree, steps: int) -> Tree:
+    """The optimizer's solution after this many steps, with no earlier state kept in memory."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        (last,) = collections.deque(iterate(optimizer, gradient, start, steps), maxlen=1)
+    require_finite(last.vector, "weights (is the learning rate too high?)")
+    return optimizer.solution(last)
+
+
 def minimize(optimizer: Optimizer, f: Callable[[Tree], Array], start: Tree, steps: int) -> Tree:
     """The optimizer's solution after this many steps along the gradient of f."""
     optimizer.require_steps(steps)
-    (last,) = collections.deque(iterate(optimizer, grad(f), start, steps), maxlen=1)
-    require_finite(last.vector, "weights (is the learning rate too high?)")
-    return optimizer.solution(last)
+    return final_solution(optimizer, grad(f), start, steps)

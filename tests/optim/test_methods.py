@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -93,6 +95,32 @@ def test_averaged_momentum_by_hand():
     # Two steps give w = 0.72 and v = 1.8; averaging with the start gives 0.86 and 0.9.
     optimizer = optim.Lookahead(optim.SGD(0.1, 0.9), k=2, inner_state="average")
     assert_allclose(optim.trajectory(optimizer, lambda w: w, 1.0, 3)[3], 0.86 - 0.1 * (0.9 * 0.9 + 0.86))
+
+
+def test_nested_lookahead_repeats_after_both_loops_but_moves_after_the_outer_one():
+    nested = optim.Lookahead(optim.Lookahead(optim.SGD(0.1), k=6), k=4)
+    for optimizer in (nested, optim.Averaged(nested)):
+        assert optimizer.period == 12
+        assert optim.minimize(optimizer, lambda w: w * w, 1.0, steps=4) < 1
+        with pytest.raises(ValueError, match="at least 4 steps"):
+            optimizer.require_steps(3)
+
+    def end_if_begun_at(step):
+        state = replace(nested.init(START), steps=step)
+        for _ in range(12):
+            state = nested.step(state, gradient)
+        return state.weights.tolist()
+
+    assert [step for step in range(1, 25) if end_if_begun_at(step) == end_if_begun_at(0)] == [12, 24]
+
+
+def test_a_rule_that_forgets_to_return_its_memory_is_refused():
+    class Forgetful(optim.SGD):
+        def direction(self, w, g, memory):
+            return g
+
+    with pytest.raises(TypeError, match=r"Forgetful.direction to return \(direction, memory\), got ndarray"):
+        optim.trajectory(Forgetful(0.1), gradient, np.ones(2), 1)
 
 
 def test_averaging_finds_the_centre_of_a_cycle():
