@@ -29,8 +29,11 @@ def jacobian(optimizer: Optimizer, field: Field, point: Tree) -> np.ndarray:
     them, such as a momentum. Copies of the weights, counters and averages that are only read out have none.
     Where the steps change with time, as under Adam's bias correction, this is their limit.
     """
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(f"expected an optimizer, such as optim.SGD(0.1), got {optimizer!r}")
     if callable(optimizer.lr):
         raise ValueError("expected a constant learning rate, got a schedule: its steps have no single Jacobian")
+    number_in("the learning rate", optimizer.lr, "(0, inf)")  # at 0, every point would pass for stationary
     state = _wait(optimizer, field, optimizer.init(map_tree(lambda x: finite_array("the point", x), point)), 1)
     earlier = _linearise(optimizer, field, state)
     while (periods := state.steps // optimizer.period) < _LONGEST_WAIT:

@@ -11,7 +11,7 @@ from scipy import optimize
 from minigrad import value_and_grad
 from minigrad.arrays import Array
 from minigrad.checks import number_in
-from theory.checks import matrix
+from theory.checks import matrix, vector
 from theory.margins import logistic_loss
 
 Loss = Callable[[Array], Array]
@@ -19,13 +19,15 @@ Loss = Callable[[Array], Array]
 
 def noisy_risk(w: Array, signed: Array, flip_rate: float, loss: Loss = logistic_loss) -> Array:
     """The mean of (1 − η)·ℓ(y·w·x) + η·ℓ(−y·w·x): the risk if each label flips with chance η."""
-    eta, margin = number_in("the flip rate η", flip_rate, "(0, 0.5)"), matrix("the signed points", signed) @ w
+    eta = number_in("the flip rate η", flip_rate, "(0, 0.5)")
+    margin = matrix("the signed points", signed, columns=len(w)) @ w
     return ((1 - eta) * loss(margin) + eta * loss(-margin)).mean()
 
 
 def noisy_risk_minimiser(signed: Array, flip_rate: float, loss: Loss = logistic_loss) -> np.ndarray:
     """The w at which a convex loss's `noisy_risk` has no gradient."""
     signed = matrix("the signed points", signed)
+    _require_convex(loss)
     units = np.abs(signed).max(0) + ~signed.any(0)  # features of one size keep the search well conditioned
     risk = value_and_grad(lambda w: noisy_risk(w, signed / units, flip_rate, loss))
     result = optimize.minimize(risk, np.zeros(len(units)), jac=True, method="BFGS", options={"gtol": 1e-10})
@@ -64,3 +66,13 @@ def variational_loss(loss: float, penalty: Callable[[float], float]) -> tuple[fl
 
     inside = optimize.minimize_scalar(weighted, bounds=(0, 1), method="bounded", options={"xatol": 1e-12}).x
     return min((weighted(eta), eta) for eta in (0.0, float(inside), 1.0))
+
+
+def _require_convex(loss: Loss) -> None:
+    """A spot check. Without convexity, a point with no gradient may be a plateau or a maximum."""
+    margin = np.linspace(-10, 10, 201)
+    values = vector("the losses", loss(margin), len(margin))
+    if (bends_down := np.diff(values, 2) < -1e-9 * np.abs(values[1:-1]) - 1e-12).any():
+        raise ValueError(
+            f"expected a convex loss, got one that bends down at the margin {margin[1:-1][bends_down][0]:g}"
+        )

@@ -14,10 +14,19 @@ from theory.norms import dual_norm
 
 
 def layer_norm_product(weights: Sequence[Array], p: float = 2.0) -> float:
-    """Πₗ ‖Wₗ‖_p bounds the Lipschitz constant of a network with 1-Lipschitz activations, such as ReLU."""
+    """Πₗ ‖Wₗ‖_p bounds the Lipschitz constant of a network with 1-Lipschitz activations, such as ReLU.
+
+    A layer is x ↦ Wx, as in `nn.Linear`.
+    """
     if p not in (1, 2, math.inf):
         raise ValueError(f"expected p of 1, 2 or infinity, for which the operator norm is known, got {p!r}")
-    return float(math.prod(np.linalg.norm(matrix("a layer's weights", W), p) for W in weights))
+    layers = [matrix("a layer's weights", W) for W in weights]
+    if not layers or any(len(W) != following.shape[1] for W, following in itertools.pairwise(layers)):
+        raise ValueError(
+            "expected layers of shape (outputs, inputs) that feed one another, first to last, "
+            f"got the shapes {[W.shape for W in layers]}"
+        )
+    return float(math.prod(np.linalg.norm(W, p) for W in layers))
 
 
 def relu_lipschitz_constant(hidden: Array, output: Array, p: float = 2.0) -> float:

@@ -15,8 +15,9 @@ from theory.norms import dual_norm
 
 def logistic_loss(margin: Array) -> Array:
     """log(1 + exp(−m)), in a form that neither overflows nor hides from `minigrad.grad`."""
-    shift = np.maximum(-margin, 0)
-    return shift + np.log(np.exp(-shift) + np.exp(-margin - shift))
+    exponent = np.negative(margin)
+    shift = np.maximum(exponent, 0)
+    return shift + np.log(np.exp(-shift) + np.exp(exponent - shift))
 
 
 def margins(w: Array, signed: Array, p: float = 2.0) -> np.ndarray:

@@ -3,7 +3,6 @@
 (Zhang, Lucas, Hinton and Ba 2019, "Lookahead Optimizer: k steps forward, 1 step back", Proposition 2.)
 """
 
-import collections
 import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -13,8 +12,8 @@ from scipy.optimize import brentq
 
 import optim
 from minigrad.arrays import Array, Seed
-from minigrad.checks import number_in, require_finite, whole_number
-from theory.checks import finite_array, nonnegative, vector
+from minigrad.checks import number_in, whole_number
+from theory.checks import nonnegative, vector
 from theory.dynamics import lookahead_eigenvalues
 
 
@@ -52,8 +51,8 @@ class NoisyQuadratic:
 
     def risk(self, mean: Array, variance: Array) -> float:
         """E loss = ½·Σᵢ aᵢ(meanᵢ² + varianceᵢ + Σᵢᵢ)."""
-        second_moment = finite_array("the mean", mean) ** 2 + nonnegative("the variance", variance)
-        return float(np.sum(self.curvature * (second_moment + self.noise)) / 2)
+        mean, variance = self._per_weight("the mean", mean), self._per_weight("the variance", variance)
+        return float(self.curvature @ (mean**2 + nonnegative("the variance", variance) + self.noise) / 2)
 
     def mean_factor(self, rate: float, k: int = 1, alpha: float = 1.0) -> np.ndarray:
         """What one loop of k steps multiplies the mean by: 1 − α + αQ, with Q = (1 − γa)ᵏ."""
@@ -73,12 +72,18 @@ class NoisyQuadratic:
 
     def moments(self, steps: int, rate: float, k: int = 1, alpha: float = 1.0) -> Moments:
         """The slow weights after this many gradients, so t = ⌊steps/k⌋ loops: mean fᵗθ₀ and variance (1 − f²ᵗ)V."""
-        decay = self.mean_factor(rate, k, alpha) ** (whole_number("steps", steps, at_least=0) // k)
+        decay = self._decay(steps, rate, k, alpha)
         return Moments(decay * self.start, (1 - decay**2) * self.stationary_variance(rate, k, alpha))
 
     def limit_risk(self, rate: float, k: int = 1, alpha: float = 1.0) -> float:
         """The risk after infinitely many steps."""
         return self.risk(0.0, self.stationary_variance(rate, k, alpha))
+
+    def excess_risk(self, steps: int, rate: float, k: int = 1, alpha: float = 1.0) -> float:
+        """The risk after this many gradients, less `limit_risk`: ½·Σᵢ aᵢfᵢ²ᵗ(θ₀ᵢ² − Vᵢ). It is negative for a start
+        that is nearer to the optimum than the noise will let the weights stay."""
+        head_start = self.start**2 - self.stationary_variance(rate, k, alpha)
+        return float(self.curvature @ (self._decay(steps, rate, k, alpha) ** 2 * head_start) / 2)
 
     def equal_risk_rate(self, rate: float, k: int, alpha: float) -> float:
         """The rate at which SGD has the same limit risk as this Lookahead."""
@@ -94,8 +99,7 @@ class NoisyQuadratic:
     def equal_risk_race(self, steps: int, rate: float, k: int, alpha: float) -> Race:
         """Lookahead against the SGD that ends at the same risk, after the same number of gradients."""
         limit, sgd_rate = self.limit_risk(rate, k, alpha), self.equal_risk_rate(rate, k, alpha)
-        sgd, lookahead = self.moments(steps, sgd_rate), self.moments(steps, rate, k, alpha)
-        return Race(limit, sgd_rate, self.risk(*sgd) - limit, self.risk(*lookahead) - limit)
+        return Race(limit, sgd_rate, self.excess_risk(steps, sgd_rate), self.excess_risk(steps, rate, k, alpha))
 
     def noisy_gradient(self, rng: Seed = None) -> Callable[[Array], Array]:
         """θ ↦ a(θ − c), with a fresh c at each call and for each row of θ."""
@@ -106,7 +110,7 @@ class NoisyQuadratic:
         """The solutions of independent runs, one in each row. They run as one array, so the optimizer must treat
         each weight on its own, as all in `optim` do."""
         start = np.tile(self.start, (whole_number("chains", chains), 1))
-        return final_solution(optimizer, self.noisy_gradient(rng), start, steps)
+        return optim.final_solution(optimizer, self.noisy_gradient(rng), start, steps)
 
     def impulse_responses(self, optimizer: optim.Optimizer, steps: int) -> Iterator[optim.State]:
         """The states of a run that gives exact moments without sampling, if the optimizer is linear in its gradients.
@@ -126,15 +130,13 @@ class NoisyQuadratic:
 
         return optim.iterate(optimizer, gradient, start, steps)
 
+    def _decay(self, steps: int, rate: float, k: int, alpha: float) -> np.ndarray:
+        return self.mean_factor(rate, k, alpha) ** (whole_number("steps", steps, at_least=0) // k)
+
+    def _per_weight(self, name: str, value: Array) -> np.ndarray:
+        return vector(name, value, 1 if np.size(value) == 1 else len(self.start))
+
 
 def moments_of_responses(rows: np.ndarray) -> Moments:
     """The mean is the row without noise. The variance is the sum of the other rows' squares."""
     return Moments(rows[0], np.einsum("ti,ti->i", rows[1:], rows[1:]))
-
-
-def final_solution(optimizer: optim.Optimizer, gradient: Callable[[Array], Array], start: Array, steps: int) -> Array:
-    """The optimizer's solution after this many steps, with no earlier state kept in memory."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        (last,) = collections.deque(optim.iterate(optimizer, gradient, start, steps), maxlen=1)
-    require_finite(last.vector, "weights (is the learning rate too high?)")
-    return optimizer.solution(last)

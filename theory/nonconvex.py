@@ -29,7 +29,7 @@ def descent_bound(gradient: Array, step: Array, smoothness: float) -> float:
 
 @dataclass(frozen=True)
 class StepTradeOff:
-    """The error r₀/(γN) + bγ + eγ² after N steps of size γ ≤ 1/d.
+    """The error r₀/(γN) + bγ + eγ² after N steps of size γ, and a γ ≤ 1/d that nearly minimises it.
 
     (Koloskova et al. 2020, "A Unified Theory of Decentralized SGD with Changing Topology and Local Updates".)
     """

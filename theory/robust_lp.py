@@ -75,16 +75,18 @@ def _against_worst_rows(
 ) -> Solution:
     """Solve with the constraints (ā + worst_move(x))·x ≤ b. The worst row is also their gradient."""
     # SLSQP's tolerances are absolute, so measure x, each row and the objective in units of their own.
-    row_size = np.abs(A + worst_move(np.ones_like(c))).max(1) + np.abs(A).max(1)
+    worst_entries = A + np.array([worst_move(axis) @ axis for axis in np.eye(len(c))])
+    sizes = np.maximum(np.abs(worst_entries), np.abs(A))
+    unit = _units(A, b, sizes)
+    row_size = (sizes * unit).max(1)
     row_size[row_size == 0] = 1
-    unit = np.abs(b / row_size).max() or 1.0
-    direction = c / (np.abs(c).max() or 1.0)
+    direction = c * unit / (np.abs(c * unit).max() or 1.0)
 
     def rows(x: np.ndarray) -> np.ndarray:
-        return (A + worst_move(x)) / row_size[:, None]
+        return (A + worst_move(unit * x)) * unit / row_size[:, None]
 
     def slack(x: np.ndarray) -> np.ndarray:
-        return b / row_size / unit - rows(x) @ x
+        return b / row_size - rows(x) @ x
 
     result = optimize.minimize(
         lambda x: (-direction @ x, -direction),
@@ -96,9 +98,19 @@ def _against_worst_rows(
         options={"ftol": 1e-12, "maxiter": 2000},
     )
     if result.x.max() > _FAR / 2:
-        raise ValueError(f"expected a bounded program, got one whose x grows beyond {unit * _FAR / 2:g}")
+        raise ValueError(
+            f"expected a feasible and bounded program, got one whose x grows beyond {unit[result.x.argmax()] * _FAR / 2:g}"
+        )
     if (violation := -slack(result.x).min()) > 1e-6:
         raise ValueError(f"expected a feasible program, got one whose best x misses a row by a share of {violation:g}")
     if result.status not in (0, 8):  # 8: rounding hides any further gain
         raise ValueError(f"expected a program that SLSQP can solve, got: {result.message}")
-    return Solution(unit * result.x, float(unit * c @ result.x))
+    return Solution(unit * result.x, float(c @ (unit * result.x)))
+
+
+def _units(A: np.ndarray, b: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A size for each xⱼ: the cap that a row with no negative entry puts on it, or else the largest that b suggests."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        reach, suggested = b[:, None] / sizes, np.abs(b) / sizes.max(1)
+    caps = reach[(A >= 0).all(1) & (b > 0)].min(0, initial=np.inf)
+    return np.where(np.isfinite(caps), caps, suggested[np.isfinite(suggested)].max(initial=0) or 1.0)

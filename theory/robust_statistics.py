@@ -19,23 +19,35 @@ def least_squares(X: Array, y: Array) -> np.ndarray:
 def least_absolute_deviations(X: Array, y: Array) -> np.ndarray:
     """argmin ‖Xw − y‖₁, as the LP min Σ(u + v) with Xw + u − v = y and u, v ≥ 0. For a column of ones, a median."""
     X = matrix("X", X)
-    count, features = X.shape
+    (count, features), y = X.shape, vector("y", y, len(X))
+    units = np.array([_typical_size(column) for column in X.T])
+    unit = min(_typical_size(y), 1.0)  # a large y may be an offset with small differences, so it is never shrunk
     result = optimize.linprog(
         np.r_[np.zeros(features), np.ones(2 * count)],
-        A_eq=sparse.hstack([X, sparse.eye(count), -sparse.eye(count)]),
-        b_eq=vector("y", y, count),
+        A_eq=sparse.hstack([X / units, sparse.eye(count), -sparse.eye(count)]),
+        b_eq=y / unit,
         bounds=[(None, None)] * features + [(0, None)] * 2 * count,
     )
     if not result.success:
         raise ValueError(f"expected data that the LP solver can fit, got: {result.message}")
-    return result.x[:features]
+    return result.x[:features] * unit / units
 
 
 def huber_regression(X: Array, y: Array, eta: float) -> np.ndarray:
     """argmin Σᵢ huber(xᵢ·w − yᵢ)."""
     X, eta = matrix("X", X), number_in("η", eta, "(0, inf)")
     y, start = vector("y", y, len(X)), least_absolute_deviations(X, y)
-    return optimize.least_squares(lambda w: X @ w - y, start, lambda w: X, loss="huber", f_scale=eta, ftol=1e-14).x
+    units, residuals = np.array([_typical_size(column) for column in X.T]), X @ start - y
+    scaled, unit = X / units, min(eta, np.abs(residuals).max() or eta)
+    search = optimize.least_squares(
+        lambda move: scaled @ move + residuals / unit,
+        np.zeros_like(start),
+        lambda move: scaled,
+        loss="huber",
+        f_scale=eta / unit,
+        ftol=1e-14,
+    )
+    return start + search.x * unit / units
 
 
 def huber(t: Array, eta: float) -> np.ndarray:
@@ -65,3 +77,8 @@ def moreau_envelope(f: Callable[[float], float], t: float, eta: float) -> tuple[
 def median_bias_bound(contamination: float) -> float:
     """Φ⁻¹(1/(2 − 2ε)): the farthest that any H moves the median of (1 − ε)·N(0, 1) + ε·H. The mean has no bound."""
     return float(stats.norm.ppf(1 / (2 - 2 * number_in("the contamination ε", contamination, "[0, 0.5)"))))
+
+
+def _typical_size(values: np.ndarray) -> float:
+    """A unit that outliers do not set. The solvers' tolerances are absolute, so they need data of about this size."""
+    return float(np.median(np.abs(values[values != 0]))) if values.any() else 1.0

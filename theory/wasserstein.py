@@ -34,15 +34,18 @@ def kantorovich_dual(points: Array, first: Array, second: Array) -> float:
     differences = sparse.kron(sparse.eye(n), np.ones((n, 1))) - sparse.kron(np.ones((n, 1)), sparse.eye(n))
     surplus = probabilities("first", first, n) - probabilities("second", second, n)
     bounds = [(0, 0)] + [(None, None)] * (n - 1)  # adding a constant to f changes nothing
-    return -_minimum(-surplus, A_ub=differences, b_ub=distance.ravel(), bounds=bounds)
+    unit = _small_unit(distance)
+    return -unit * _minimum(-surplus, A_ub=differences, b_ub=distance.ravel() / unit, bounds=bounds)
 
 
 def worst_case_risk(loss: Loss, samples: Array, domain: Array, radius: float, p: float = 1.0) -> float:
     """max E loss within W_p ≤ ε of the samples, as a transport LP. Mass may stay, or move to the points of `domain`."""
     losses, cost, budget = _transport_problem(loss, samples, domain, radius, p)
     n, m = cost.shape
-    gain = np.tile(losses, n)
-    return -_minimum(-gain, A_ub=cost.reshape(1, -1), b_ub=[budget], A_eq=_row_sums(n, m), b_eq=np.full(n, 1 / n))
+    # Each variable is a share of the most mass that its move could carry, so no constraint has an entry above 1.
+    most = budget / np.maximum(cost.ravel(), budget)
+    spent, moved = most * cost.reshape(1, -1) / budget, _row_sums(n, m) @ sparse.diags(most)
+    return -_minimum(-most * np.tile(losses, n), A_ub=spent, b_ub=[1], A_eq=moved, b_eq=np.full(n, 1 / n))
 
 
 def dual_risk(loss: Loss, samples: Array, domain: Array, radius: float, p: float = 1.0) -> float:
@@ -53,7 +56,8 @@ def dual_risk(loss: Loss, samples: Array, domain: Array, radius: float, p: float
         return price * budget + (losses - price * cost).max(1).mean()
 
     dearest = np.ptp(losses) / budget  # at a higher price, the first term alone costs more than γ = 0 does
-    search = optimize.minimize_scalar(dual, bounds=(0, dearest), method="bounded", options={"xatol": 1e-12})
+    precision = {"xatol": 1e-12 * _small_unit(dearest)}
+    search = optimize.minimize_scalar(dual, bounds=(0, dearest), method="bounded", options=precision)
     return float(min(search.fun, dual(0.0)))
 
 
@@ -69,7 +73,8 @@ def _transport_problem(
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The loss at each destination, the cost of each move, and the budget εᵖ."""
     cost = np.hstack([_costs(samples, samples, p), _costs(samples, domain, p)])
-    losses = vector("the losses", loss(np.concatenate([samples, domain], dtype=float)), cost.shape[1])
+    points = np.concatenate([samples, np.reshape(domain, (-1, *np.shape(samples)[1:]))], dtype=float)
+    losses = vector("the losses", loss(points), cost.shape[1])
     return losses, cost, number_in("the radius ε", radius, "(0, inf)") ** p
 
 
@@ -86,8 +91,14 @@ def _row_sums(rows: int, columns: int) -> Array:
     return sparse.kron(sparse.eye(rows), np.ones((1, columns)))
 
 
+def _small_unit(values: np.ndarray) -> float:
+    """The LP solver's tolerances are absolute, so it would take values that are all tiny for 0."""
+    return min(float(np.abs(values).max()), 1.0) or 1.0
+
+
 def _minimum(cost: np.ndarray, **constraints: Array) -> float:
-    result = optimize.linprog(cost, **constraints)
+    unit = _small_unit(cost)
+    result = optimize.linprog(cost / unit, **constraints)
     if not result.success:
         raise ValueError(f"expected distances and losses that the LP solver can handle, got: {result.message}")
-    return float(result.fun)
+    return unit * float(result.fun)

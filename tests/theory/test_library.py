@@ -16,9 +16,11 @@ from theory import (
     norms,
     robust_lp,
     robust_statistics,
+    spectral_radius,
     wasserstein,
 )
 from theory.bilinear import BilinearGame
+from theory.claims import CLAIMS
 from theory.claims.lookahead import SPREAD, UNIT
 from theory.nonconvex import StepTradeOff
 
@@ -35,6 +37,11 @@ def test_simulated_chains_follow_the_formula_between_synchronisations_too():
     mean, variance = model.moments(10, 0.2, 4, 0.3)
     assert (abs(ends.mean(0) - mean) < 5 * np.sqrt(variance / chains)).all()
     assert ends.var(0) == pytest.approx(variance, rel=5 * math.sqrt(2 / chains))
+
+
+def test_a_tiny_excess_is_not_lost_beside_the_limit():
+    expected = 0.9**1000 * (1 - 0.1 / 1.9) / 2
+    assert UNIT.equal_risk_race(500, 0.1, 1, 1).sgd_excess == pytest.approx(expected, rel=1e-9, abs=0)
 
 
 def test_the_tuned_step():
@@ -57,6 +64,35 @@ def test_a_large_robust_program_is_feasible_and_meets_its_dual_bound(p, scale):
 
 def test_uncertainty_can_bound_a_program_that_was_not():
     assert robust_lp.robust_lp([1], [0], 1, radius=0.5, p=2).value == pytest.approx(2)
+
+
+def test_variables_of_very_different_sizes():
+    assert robust_lp.robust_lp([1, 1e-7], np.eye(2), [1, 1e7], radius=1e-12, p=2).value == pytest.approx(2, rel=1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e-5, 1e6])
+def test_the_answers_do_not_depend_on_the_unit(unit):
+    problem = (lambda z: z), [0], unit * np.linspace(-5, 5, 101), unit, 2
+    laws = unit * np.array([0, 1, 3]), [0.5, 0.5, 0], [0, 0.25, 0.75]
+    ones, y = np.ones((5, 1)), unit * np.array([1, 2, 3, 4, 100])
+    answers = [
+        wasserstein.worst_case_risk(*problem),
+        wasserstein.dual_risk(*problem),
+        wasserstein.wasserstein_distance(*laws),
+        wasserstein.kantorovich_dual(*laws),
+        *robust_statistics.least_absolute_deviations(ones, y),
+        *robust_statistics.huber_regression(ones, y, eta=10 * unit),
+    ]
+    assert np.divide(answers, unit) == pytest.approx([1, 1, 2, 2, 3, 5])
+
+
+def test_a_large_offset_does_not_blur_the_median():
+    fit = robust_statistics.least_absolute_deviations(np.ones((5, 1)), 1e9 + np.array([1, 2, 3, 4, 100]))
+    assert fit - 1e9 == pytest.approx(3)
+
+
+def test_the_logistic_loss_takes_a_list_and_does_not_overflow():
+    assert margins.logistic_loss([-800, 0, 800]) == pytest.approx([800, math.log(2), 0])
 
 
 def test_transport_in_the_plane():
@@ -88,6 +124,13 @@ def test_the_dual_norm_does_not_overflow_near_p_of_1():
         (lambda: UNIT.moments(10, 0.1, 5, alpha=0), r"alpha to be a number in \(0, 1\], got 0"),
         (lambda: UNIT.limit_risk(0.1, k=0), "k to be a whole number"),
         (lambda: UNIT.risk(0, -1), "variance ≥ 0"),
+        (lambda: UNIT.risk([1, 2, 3], 0), r"mean of shape \(1,\), got shape \(3,\)"),
+        (lambda: spectral_radius(optim.SGD(0), lambda w: w, 1.0), "learning rate"),
+        (lambda: label_noise.noisy_risk_minimiser([[1]], 0.1, lambda m: 1 - np.tanh(m)), "convex loss"),
+        (lambda: label_noise.noisy_risk([1, 2], [[1]], 0.1), "signed points of shape"),
+        (lambda: lipschitz.layer_norm_product([np.eye(2), np.eye(3)]), "feed one another"),
+        (lambda: CLAIMS["batch"].check(size=9), "n ≤ N"),
+        (lambda: CLAIMS["fig52"].check(winner="adam"), "winner"),
         (lambda: NoisyQuadratic(noise=-1), "Σ ≥ 0, got -1"),
         (lambda: NoisyQuadratic(curvature=[1, 0]), "a > 0, got 0"),
         (lambda: NoisyQuadratic([1, 2], [1, 2, 3]), "one length"),
