@@ -9,8 +9,9 @@ from scipy import optimize
 
 import attacks
 import optim
+from minigrad import squeezing
 from theory import NoisyQuadratic, label_noise, linear_models, margins, robust_lp, robust_statistics, wasserstein
-from theory.claims import CLAIMS
+from theory.claims import CLAIMS, ERRATA
 from theory.claims.convergence import as_smooth_problem, squared_gradients
 from theory.claims.lookahead import UNIT, lookahead_sgd
 from theory.claims.registry import at_least, at_most, equal, mean_of
@@ -150,6 +151,13 @@ def test_an_attack_that_stops_halfway_fails_its_claim(monkeypatch, attack, name)
 )
 def test_a_claim_fails_without_its_hypothesis(name, parameters):
     assert not CLAIMS[name].holds(**parameters)
+
+
+def test_wrong_squeezers_fail_their_checks(monkeypatch):
+    monkeypatch.setattr(squeezing, "reduce_bit_depth", lambda x, bits: np.floor(x * (2**bits - 1)) / (2**bits - 1))
+    monkeypatch.setattr(squeezing, "median_smooth", squeezing.mean_smooth)
+    assert not CLAIMS["squeeze"].holds()
+    assert not ERRATA["E13"].holds()
 
 
 def test_beyond_the_stable_rate_the_variance_has_no_fixed_point():

@@ -111,7 +111,7 @@ def descents(draw):
 @st.composite
 def penalties(draw):
     drawn = draw(given_as(w=sized(normals), score=reals(-8, -0.1)))
-    share = draw(reals(0.3, 1.5).filter(lambda share: abs(share - 0.5) > 0.01))
+    share = draw(reals(0.01, 1.5).filter(lambda share: abs(share - 0.5) > 0.01))
     return drawn | {"c": share * np.linalg.norm(drawn["w"])}
 
 
@@ -141,6 +141,7 @@ RANGES = {
     "xent": sized(lambda n: given_as(logits=arrays(n, low=-50, high=50), label=st.integers(0, n - 1)), 2, 6),
     "batch": sized(lambda n: given_as(gradients=arrays(n), size=st.integers(1, n)), 2, 9),
     "temp": given_as(logits=sized(arrays, 2, 6), temperature=reals(0.05, 100)),
+    "squeeze": given_as(bits=st.integers(1, 16)),
     "lbfgs": penalties(),
     "fgm": given_as(g=sized(normals), eps=EPS, p=EXPONENTS),
     "pgd": sized(lambda n: given_as(x=arrays(n, low=0, high=1), g=arrays(n), eps=reals(0.01, 1), step=reals(0.02, 1))),
@@ -231,8 +232,3 @@ def test_the_claim_holds_wherever_it_is_made(name, data):
     comparisons = CLAIMS[name].check(**data.draw(RANGES[name]))
     assert comparisons
     assert [comparison for comparison in comparisons if not comparison.holds] == []
-
-
-@pytest.mark.xfail(strict=True, reason="attacks.lbfgs overshoots onto the loss's flat side, and creeps back")
-def test_lbfgs_reaches_the_minimiser_at_a_small_penalty():
-    assert CLAIMS["lbfgs"].holds(w=[1], score=-5, c=0.0312)

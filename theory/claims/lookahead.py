@@ -7,10 +7,11 @@ from scipy import stats
 
 import optim
 from minigrad.arrays import Array
+from optim import final_solution
 from theory.claims.measuring import SAMPLES, floats
 from theory.claims.registry import Comparison, at_most, claim, equal, mean_of
 from theory.dynamics import lookahead_eigenvalues
-from theory.noisy_quadratic import Moments, NoisyQuadratic, final_solution, moments_of_responses
+from theory.noisy_quadratic import Moments, NoisyQuadratic, moments_of_responses
 from theory.nonconvex import blended_weights
 
 UNIT = NoisyQuadratic(curvature=1, noise=1, start=1)
@@ -24,6 +25,15 @@ def lookahead_sgd(rate: optim.schedules.Rate = 0.1, k: int = 5, alpha: float = 0
 def exact_moments(model: NoisyQuadratic, optimizer: optim.Optimizer, steps: int) -> Moments:
     (last,) = collections.deque(model.impulse_responses(optimizer, steps), maxlen=1)
     return moments_of_responses(optimizer.solution(last))
+
+
+def exact_fixed_point(model: NoisyQuadratic, optimizer: optim.Optimizer) -> np.ndarray:
+    """The variance V = f²V + v that a period keeps, with its factor f and its fresh variance v measured.
+
+    It is NaN where the optimizer has none.
+    """
+    factor, fresh = exact_moments(NoisyQuadratic(model.curvature, model.noise, start=1), optimizer, optimizer.period)
+    return np.divide(fresh, 1 - factor**2, out=np.full_like(fresh, np.nan), where=abs(factor) < 1)
 
 
 @claim("ema", "thesis 5.1")
@@ -131,10 +141,13 @@ def lookahead_fixed_point(
     which is below V_SGD iff α < 1."""
     optimizer = lookahead_sgd(rate, k, alpha)
     factor = final_solution(optimizer, lambda w: model.curvature * w, np.ones_like(model.start), k)
+    noisy = NoisyQuadratic(model.curvature)  # the ratio does not depend on Σ, which may be 0
+    ratio = exact_fixed_point(noisy, optimizer) / exact_fixed_point(noisy, optim.SGD(rate))
     return [
         *_fixed_point(model, optimizer, k * loops, chains, rate, k, alpha),
         equal("the mean's factor", model.mean_factor(rate, k, alpha), factor),
-        equal("whether the variance is below SGD's", alpha < 1, model.variance_ratio(rate, k, alpha) < 1),
+        equal("the variance as a share of SGD's", model.variance_ratio(rate, k, alpha), ratio),
+        equal("whether it is below SGD's", alpha < 1, ratio < 1 - 1e-9),
     ]
 
 
@@ -152,12 +165,15 @@ def equal_risk_race(
 
     `winner` is "lookahead", "sgd", or None to check the two excess risks only.
     """
+    if winner not in ("lookahead", "sgd", None):
+        raise ValueError(f"expected winner 'lookahead', 'sgd' or None, got {winner!r}")
     race = model.equal_risk_race(k * loops, rate, k, alpha)
     optimizers = {"lookahead": lookahead_sgd(rate, k, alpha), "sgd": optim.SGD(race.sgd_rate)}
     excess = {name: model.risk(*exact_moments(model, o, k * loops)) - race.limit for name, o in optimizers.items()}
+    limits = [model.curvature @ (exact_fixed_point(model, o) + model.noise) / 2 for o in optimizers.values()]
     comparisons = [
         equal("the excess risks of Lookahead and SGD", [race.lookahead_excess, race.sgd_excess], list(excess.values())),
-        equal("SGD's limit risk", race.limit, model.limit_risk(race.sgd_rate)),
+        equal("their limit risks", race.limit, limits),
     ]
     if winner is not None:
         comparisons.append(at_most(f"the excess of {winner}", min(map(abs, excess.values())), abs(excess[winner])))

@@ -1,4 +1,4 @@
-"""Claims about softmax, cross-entropy and mini-batches."""
+"""Claims about softmax, cross-entropy, mini-batches and bit depth."""
 
 import itertools
 
@@ -6,8 +6,9 @@ import numpy as np
 from scipy import special
 
 import minigrad
-from minigrad import nn
+from minigrad import nn, squeezing
 from minigrad.arrays import Array
+from minigrad.checks import whole_number
 from theory.claims.measuring import finite_differences, floats
 from theory.claims.registry import Comparison, at_most, claim, equal
 
@@ -33,6 +34,8 @@ def batch_variance(gradients: Array = (1, 2, 3, 6), size: int = 2) -> list[Compa
     """The mean of n out of N gradients of variance v, drawn without replacement, is unbiased and has the variance
     v(N − n)/(n(N − 1))."""
     (g,) = floats(gradients)
+    if len(g) < max(2, whole_number("the size n", size)):
+        raise ValueError(f"expected N ≥ 2 gradients and n ≤ N, got N = {len(g)} and n = {size}")
     means = np.mean(list(itertools.combinations(g, size)), axis=1)
     return [
         equal("the variance over all batches", g.var() * (len(g) - size) / (size * (len(g) - 1)), means.var()),
@@ -51,4 +54,16 @@ def temperature_jacobian(logits: Array = (10, 0), temperature: float = 5.0) -> l
         equal("∂p₁/∂z₁", predicted[0, 0], measured[0, 0]),
         equal("the Jacobian", predicted, measured),
         at_most("its largest entry", 1 / (4 * temperature), np.abs(measured).max(), 1e-6),
+    ]
+
+
+@claim("squeeze", "thesis 3.2")
+def rounding_error(bits: int = 4) -> list[Comparison]:
+    """Rounding [0, 1] to b bits leaves 2ᵇ levels, and moves no value by more than 1/(2(2ᵇ − 1))."""
+    # The grid holds the levels and the points midway between them, where the bound is attained.
+    x = np.linspace(0, 1, 6 * (2 ** whole_number("bits", bits) - 1) + 1)
+    rounded = squeezing.reduce_bit_depth(x, bits)
+    return [
+        equal("the largest error", 1 / (2 * (2**bits - 1)), np.abs(rounded - x).max(), 1e-12),
+        equal("the number of levels", 2**bits, len(np.unique(rounded)), 0),
     ]

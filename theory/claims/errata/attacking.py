@@ -7,7 +7,7 @@ import numpy as np
 import attacks
 import minigrad
 import optim
-from minigrad import nn
+from minigrad import nn, squeezing
 from theory import linear_models
 from theory.claims import attacking, networks
 from theory.claims.attacking import attack_on_score, saturating_model
@@ -136,3 +136,11 @@ def distil_on_soft_labels() -> list[Comparison]:
     student = optim.minimize(optim.SGD(1.0), lambda z: nn.cross_entropy(z, soft_labels), np.zeros((1, 2)), steps=50)
     confidence = equal("the student's confidence", 1 / (1 + math.exp(-1 / T)), nn.softmax(student)[0, 0])
     return [confidence.but_printed(nn.one_hot(teacher.argmax(1), 2)[0, 0])]
+
+
+@erratum("E13", "thesis 3.2")
+def median_not_mean() -> list[Comparison]:
+    """The cited feature squeezing smooths with the local median, which removes a spike. The local mean spreads it."""
+    spike = np.pad([[1.0]], 1)[None, None]
+    median, mean = (smooth(spike, 3)[0, 0, 1, 1] for smooth in (squeezing.median_smooth, squeezing.mean_smooth))
+    return [equal("the centre of a 3 × 3 unit spike", 0, median).but_printed(mean)]

@@ -8,6 +8,7 @@ import numpy as np
 
 import optim
 from minigrad.arrays import Array
+from optim import final_solution
 from optim.state import Memory
 from theory.bilinear import BilinearGame
 from theory.claims import games, lookahead, optimisation
@@ -15,7 +16,7 @@ from theory.claims.convergence import as_smooth_problem, squared_gradients
 from theory.claims.lookahead import UNIT, exact_moments, lookahead_sgd
 from theory.claims.registry import Comparison, equal, erratum
 from theory.dynamics import lookahead_eigenvalues, spectral_radius
-from theory.noisy_quadratic import NoisyQuadratic, final_solution
+from theory.noisy_quadratic import NoisyQuadratic
 from theory.nonconvex import StepTradeOff, blended_weights
 
 RATE, K, ALPHA = 0.1, 5, 0.5
