@@ -98,9 +98,8 @@ def _against_worst_rows(
         options={"ftol": 1e-12, "maxiter": 2000},
     )
     if result.x.max() > _FAR / 2:
-        raise ValueError(
-            f"expected a feasible and bounded program, got one whose x grows beyond {unit[result.x.argmax()] * _FAR / 2:g}"
-        )
+        limit = unit[result.x.argmax()] * _FAR / 2
+        raise ValueError(f"expected a feasible and bounded program, got one whose x grows beyond {limit:g}")
     if (violation := -slack(result.x).min()) > 1e-6:
         raise ValueError(f"expected a feasible program, got one whose best x misses a row by a share of {violation:g}")
     if result.status not in (0, 8):  # 8: rounding hides any further gain
