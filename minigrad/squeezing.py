@@ -14,16 +14,23 @@ from minigrad.autograd import Tensor, detach
 from minigrad.checks import checked_inputs, number_in, whole_number
 from minigrad.device import array_module
 
+_SHARPNESS = 6.0
+
 
 def reduce_bit_depth(x: Array, bits: int) -> Array:
     """round(x·(2ᵇ − 1)) / (2ᵇ − 1): the nearest of 2ᵇ levels in [0, 1], which is at most 1/(2(2ᵇ − 1)) away.
 
-    The gradient is 0, or 1 within `with minigrad.straight_through():`.
+    The gradient is 0. Within `with minigrad.straight_through():` it is that of a smooth step: 1 on the border between
+    two levels, and less further away. That leads an attack to the pixels which are cheap to push across.
     """
     if whole_number("bits", bits) > 24:
         raise ValueError(f"expected bits from 1 to 24, which is all that float32 holds, got {bits}")
     x, steps = _floats(x), 2 ** int(bits) - 1
     checked_inputs(detach(x).reshape(-1, 1), (0, 1))
+    if isinstance(x, Tensor):
+        value = detach(x)
+        to_border = (value * steps % 1 - 0.5) / steps
+        x = value + (x - value) / np.cosh(_SHARPNESS * to_border) ** 2  # the same value, with the slope of a tanh
     return np.round(x * steps) / steps
 
 
