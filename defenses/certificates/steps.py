@@ -13,8 +13,12 @@ from minigrad import nn
 from minigrad.arrays import Array
 from minigrad.autograd import detach
 from minigrad.conv import conv2d
+from minigrad.conv.method import HWNC
+from minigrad.conv.windows import pad, sweeps
 from minigrad.device import array_module, beside
+from minigrad.frozen import freeze, remembered
 from minigrad.inference import Model, without_softmax
+from minigrad.nn.pooling import _taps
 
 
 class Affine(ABC):
@@ -25,7 +29,7 @@ class Affine(ABC):
 
     @abstractmethod
     def spread(self, radius: Array, power: int = 1) -> Array:
-        """|W|ᵖ·r, with the power taken entry by entry."""
+        """|W|ᵖ·r, with the power 1 or 2 taken entry by entry."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +52,6 @@ class Convolution(Affine):
     bias: Array
     stride: tuple[int, int]
     padding: tuple[int, int]
-
-    @property
-    def kernel_size(self) -> tuple[int, int]:
-        return self.weight.shape[2:]
 
     def __call__(self, x: Array) -> Array:
         return conv2d(x, self.weight, self.bias, self.stride, self.padding)
@@ -98,11 +98,19 @@ Step = Affine | nn.ReLU | nn.MaxPool2d
 
 
 def absolute_power(weight: Array, power: int) -> Array:
-    return np.abs(weight) if power == 1 else np.abs(weight) ** power
+    if power == 1 and isinstance(weight, np.ndarray) and not weight.flags.writeable:
+        return remembered(weight, "absolute", lambda: freeze(np.abs(weight)))
+    return np.abs(weight) if power == 1 else weight * weight
 
 
 def per_channel(values: Array, x: Array) -> Array:
     return values.reshape(-1, *[1] * (x.ndim - 2))
+
+
+def pooled(pool: nn.MaxPool2d, x: Array, fill: float) -> Array:
+    """The entries of each pooling window along a new first axis, with `fill` for the padding."""
+    down, across = sweeps(x.shape, pool.kernel_size, pool.stride, pool.padding)
+    return np.stack(_taps(pad(x, down, across, HWNC, fill), down, across))
 
 
 def steps_of(model: Model, x: Array) -> tuple[list[Step], Dense]:
@@ -122,10 +130,9 @@ def steps_of(model: Model, x: Array) -> tuple[list[Step], Dense]:
 
 def _steps(layer: Any, x: Array, place: str) -> Iterator[Step]:
     def array(name: str) -> Array:
-        value = getattr(layer, name)
-        if value is None:
+        if getattr(layer, name) is None:
             return array_module(x).zeros(len(layer.weight), x.dtype)
-        return value if value.dtype == x.dtype else value.astype(x.dtype)
+        return layer._matching(name, x)
 
     # A subclass, or a layer whose forward was replaced, may compute anything.
     kind = None if "forward" in getattr(layer, "__dict__", ()) else type(layer)
