@@ -55,10 +55,12 @@ def scoring(model: Any, y: Array, target: Array = None) -> Model:
     return lambda x: as_scores(function(x), classes)
 
 
-def query_in_chunks(search: Callable[[Task], Array], model: Any, x: Array, y: Array, options: Options) -> Array:
+def query_in_chunks(
+    search: Callable[[Task], Array], model: Any, x: Array, y: Array, options: Options, start: Array = None
+) -> Array:
     """`attack_in_chunks` for a black box. A foreign function may not be safe to call from two threads."""
     return attack_in_chunks(
-        search, scoring(model, y, options.get("target")), x, y, options, threads=isinstance(model, Module)
+        search, scoring(model, y, options.get("target")), x, y, options, threads=isinstance(model, Module), start=start
     )
 
 

@@ -29,17 +29,19 @@ def square(
     *,
     norm: NormName = "inf",
     first_area: float = 0.8,
+    start: Array = None,
     **options: Unpack[Options],
 ) -> Array:
     """Redraw the perturbation in a random square, and keep the change if the margin rises.
 
     The squares cover the share `first_area` of the image at first, and shrink. For vectors they are runs of
-    features. Each input is sent to the model at most `queries` times, and no more once it fools the model.
+    features. The search begins at a random pattern, or at `start`, such as another attack's result.
+    Each input is sent to the model at most `queries` times, and no more once it fools the model.
     (Andriushchenko, Croce, Flammarion and Hein 2020, "Square Attack".)
     """
     eps, measure = number_in("eps", eps), named_norm(norm, (math.inf, 2))
     trials, first_area = queries_left(queries, options) - 1, number_in("first_area", first_area, "(0, 1]")
-    start, propose = (_stripes, _flip_square) if isinstance(measure, Linf) else (_bumps, _move_mass)
+    pattern, propose = (_stripes, _flip_square) if isinstance(measure, Linf) else (_bumps, _move_mass)
 
     def search(task: Task) -> Array:
         best = Best(task)
@@ -49,7 +51,10 @@ def square(
             if not len(task):
                 break
             area = first_area / 2 ** bisect.bisect_left(_HALVINGS, t / trials)
-            trial = propose(point, ball, area, task.rng) if t else start(ball, task.rng)
+            if t:
+                trial = propose(point, ball, area, task.rng)
+            else:
+                trial = pattern(ball, task.rng) if task.start is None else ball.project(task.start)
             logits = task.logits(trial)
             margin = task.goal.margin(logits)
             accepted = margin >= top  # a tie is accepted too, so that the search can cross a plateau
@@ -60,7 +65,7 @@ def square(
                 task, ball, point, top = task[standing], ball[standing], point[standing], top[standing]
         return best.result()
 
-    return query_in_chunks(search, model, x, y, options)
+    return query_in_chunks(search, model, x, y, options, start)
 
 
 def _as_images(x: Array) -> Array:

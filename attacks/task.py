@@ -1,5 +1,6 @@
 """What all attacks share: the call is checked once, and the inputs are attacked a chunk at a time on all cores."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -42,12 +43,13 @@ class Task:
     rng: np.random.Generator
     rows: Array
     """The inputs' places in the chunk that this task is a part of."""
+    start: Array | None = None
 
     def __len__(self) -> int:
         return len(self.x)
 
     def __getitem__(self, keep: Array) -> "Task":
-        parts = {name: getattr(self, name) for name in ("x", "goal", "low", "high", "free", "rows")}
+        parts = {name: getattr(self, name) for name in ("x", "goal", "low", "high", "free", "rows", "start")}
         return replace(self, **{name: part[keep] for name, part in parts.items() if part is not None})
 
     def afresh(self) -> "Task":
@@ -96,7 +98,13 @@ class Task:
 
     def usable(self, gradient: Array, point: Array) -> Array:
         """The gradient without the parts that push a feature against a bound that it is at already."""
-        return gradient * (((gradient > 0) & (point < self.high)) | ((gradient < 0) & (point > self.low)))
+        low, high = self._just_inside
+        return gradient * (((gradient > 0) & (point < high)) | ((gradient < 0) & (point > low)))
+
+    @functools.cached_property
+    def _just_inside(self) -> list[Array]:
+        """A projection's rounding can leave a feature a hair away from its bound."""
+        return [self.x + (1 - 1e-5) * (limit - self.x) for limit in (self.low, self.high)]
 
 
 class PerInput(SimpleNamespace):
@@ -107,7 +115,13 @@ class PerInput(SimpleNamespace):
 
 
 def attack_in_chunks(
-    search: Callable[[Task], Array], model: Model, x: Array, y: Array, options: Options, threads: bool = True
+    search: Callable[[Task], Array],
+    model: Model,
+    x: Array,
+    y: Array,
+    options: Options,
+    threads: bool = True,
+    start: Array = None,
 ) -> Array:
     """Run `search` on every chunk of x, and join its results on x's device."""
     if unknown := set(options) - set(Options.__annotations__):
@@ -116,6 +130,8 @@ def attack_in_chunks(
     x = checked_inputs(x, bounds)
     least_likely = isinstance(target := options.get("target"), str) and target == "least-likely"
     goal = checked_goal(y, None if least_likely else target, len(x))
+    if start is not None and (start := checked_inputs(start)).shape != x.shape:
+        raise ValueError(f"expected a start for each input, of shape {x.shape}, got shape {start.shape}")
     mask = checked_mask(options.get("mask"), x)
     if not len(x):
         return x.copy()
@@ -132,6 +148,7 @@ def attack_in_chunks(
         task = Task(model, chunk, goal[parts[i]], low, high, None, np.random.default_rng(seeds[i]), None).afresh()
         if mask is not None:
             task = task.only(to_device(mask[parts[i]], device_of(chunk)))
+        task.start = None if start is None else beside(to_numpy(start[parts[i]]), chunk)
         if least_likely:
             task.goal = Goal(task.goal.labels, to_numpy(task.logits(chunk).argmin(1)))
         result = search(task)

@@ -17,7 +17,8 @@ class Race:
     spread: tuple[float, float]
 
     def __str__(self) -> str:
-        ratios = f"{self.ratio:.2f}× ({self.spread[0]:.1f}–{self.spread[1]:.1f})"
+        least, greatest = self.spread
+        ratios = f"{self.ratio:.2f}×" + (f" ({least:.1f}–{greatest:.1f})" if least < greatest else "")
         return f"{_duration(self.ours)} | {_duration(self.theirs)} ({self.peer}) | {ratios}"
 
 

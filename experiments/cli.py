@@ -6,9 +6,12 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from experiments import train_command
+from experiments import evaluate_command, train_command
 
-_COMMANDS = {"train": (train_command, "train a model, save it, and measure its robustness")}
+_COMMANDS = {
+    "train": (train_command, "train a model, save it, and measure its robustness"),
+    "evaluate": (evaluate_command, "measure a model's robustness with an ensemble of attacks"),
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"minigrad {options.command}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Interrupted. The same command continues from the last finished epoch.", file=sys.stderr)
+        print("Interrupted.", getattr(_COMMANDS[options.command][0], "AFTER_INTERRUPT", ""), file=sys.stderr)
         return 130
     print(json.dumps(record) if options.json else text)
     return 0

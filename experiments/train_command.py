@@ -11,8 +11,11 @@ from typing import Any
 import attacks
 import minigrad
 from defenses.checkpoint import digest
+from experiments.options import add_data_and_device, norm_name, plain_name
 from experiments.recipe import ATTACKS, MODELS, OPTIMIZERS, Recipe
 from minigrad.nn import Module
+
+AFTER_INTERRUPT = "The same command continues from the last finished epoch."
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -25,24 +28,20 @@ def add_options(parser: argparse.ArgumentParser) -> None:
             **options,
         )
 
-    def name(text: str) -> str:
-        return text.lower().replace("_", "-")
-
-    parser.add_argument("--data", metavar="FOLDER", help="MNIST's four IDX files (default: the bundled 10,000 digits)")
-    setting("model", "the network", choices=list(MODELS), type=name)
-    setting("optimizer", "la- means inside Lookahead", choices=OPTIMIZERS, type=name)
+    add_data_and_device(parser)
+    setting("model", "the network", choices=list(MODELS), type=plain_name)
+    setting("optimizer", "la- means inside Lookahead", choices=OPTIMIZERS, type=plain_name)
     setting("lr", "the peak learning rate (default: one that suits the optimizer)", type=float)
     setting("k", "Lookahead's steps between synchronisations", type=int)
     setting("alpha", "Lookahead's slow step", type=float)
     setting("fresh-batches", "take extragradient's second gradient on a new batch", action="store_true")
-    setting("attack", "what to train against", choices=ATTACKS, type=name)
-    setting("norm", "the norm of the attack", choices=["inf", "2"], type=lambda text: name(text).removeprefix("l"))
+    setting("attack", "what to train against", choices=ATTACKS, type=plain_name)
+    setting("norm", "the norm of the attack", choices=["inf", "2"], type=norm_name)
     setting("eps", "the budget to withstand, for pixels in [0, 1]", type=float)
     setting("steps", "PGD steps in training (default: growing from 2 to 8)", type=int)
     setting("epochs", "passes over the data", type=int)
     setting("batch-size", "inputs for each step", type=int)
     setting("seed", "decides the first weights and every random draw", type=int)
-    parser.add_argument("--device", default="auto", type=name, help="auto, cpu or cuda (default: auto)")
     parser.add_argument("--output", metavar="FILE", help="the model's file, or a folder for it (default: runs/)")
 
 
@@ -79,7 +78,8 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     }
     text = (
         f"On {len(data.test.y):,} test images: {clean:.1%} clean, {robust:.1%} under PGD-40 "
-        f"(norm {recipe.norm}, eps {recipe.eps:g}).\nSaved the model as {output}"
+        f"(norm {recipe.norm}, eps {recipe.eps:g}).\nSaved the model as {output}\nFor a figure that stronger attacks "
+        f"stand behind: minigrad evaluate {output}"
     )
     return record, text
 

@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 _MOST_NUMBERS = 2_600_000  # in one layer's output for a chunk: more would fall out of the cache
 _MOST_INPUTS = 250
-_FEWEST_NUMBERS = 200_000  # below this, a second thread costs more than it saves
+_FEWEST_NUMBERS = 150_000  # below this, a second thread costs more than it saves
 
 _inside_chunk = contextvars.ContextVar("inside_chunk", default=False)
 _lock = threading.Lock()

@@ -39,7 +39,8 @@ def diagnose(model: Model, x: Array, y: np.ndarray, options: Options) -> Diagnos
         single := _without_probabilities(model, x, options)
     ) is not model:
         warnings.append(
-            "The model returns probabilities (a softmax), whose gradients vanish. Their logarithms were attacked instead."
+            "The model returns probabilities (a softmax), whose gradients vanish. Their logarithms were attacked "
+            "instead."
         )
     logits = to_numpy(minigrad.logits(single, x))
     is_random = any(not np.array_equal(logits, to_numpy(minigrad.logits(single, x))) for _ in range(3))
@@ -48,7 +49,8 @@ def diagnose(model: Model, x: Array, y: np.ndarray, options: Options) -> Diagnos
     only_labels = len(logits) > 2 and len(np.unique(logits)) <= 2
     if lead > 100 and not only_labels:
         warnings.append(
-            f"The top logit leads by about {lead:.0f}, so cross-entropy has zero gradients. The logits were scaled down."
+            f"The top logit leads by about {lead:.0f}, so cross-entropy has zero gradients. The logits were scaled "
+            "down."
         )
     if lead > 100 or 0 < lead < 0.01:
         single = _scaled(single, _USUAL_LEAD / lead)
@@ -57,7 +59,8 @@ def diagnose(model: Model, x: Array, y: np.ndarray, options: Options) -> Diagnos
     if is_random:
         found.exposed, found.draws = eot(single, _EOT_SAMPLES), _JUDGING_DRAWS
         warnings.append(
-            f"The model is random. Attacks followed the mean of {_EOT_SAMPLES} calls (EOT), and accuracy is the mean over {_JUDGING_DRAWS} fresh calls."
+            f"The model is random. Attacks followed the mean of {_EOT_SAMPLES} calls (EOT), and accuracy is the mean "
+            f"over {_JUDGING_DRAWS} fresh calls."
         )
     _examine_gradients(found, x, y, options)
     return found
@@ -96,12 +99,14 @@ def _examine_gradients(found: Diagnosis, x: Array, y: np.ndarray, options: Optio
     except Exception as error:  # the model has run on plain arrays, so it is the Tensor that it cannot take
         found.has_gradients, found.hides_gradients = False, True
         found.warnings.append(
-            f"The model has no gradients, or only zero gradients ({type(error).__name__}), so black-box attacks were used. attacks.bpda may do better."
+            f"The model has no gradients, or only zero gradients ({type(error).__name__}), so black-box attacks were "
+            "used. attacks.bpda may do better."
         )
         return
     if share > 0.02:
         found.hides_gradients, found.has_gradients = True, share_left < 1
         remedy = "Rounding was differentiated as the identity (BPDA), and all" if share_left < share else "All"
         found.warnings.append(
-            f"The model has zero gradients at {share:.0%} of the inputs. {remedy} inputs got the black-box attacks in full."
+            f"The model has zero gradients at {share:.0%} of the inputs. {remedy} inputs got the black-box attacks in "
+            "full."
         )

@@ -67,14 +67,10 @@ def evaluate(
     options = Options(bounds=bounds, rng=rng) | ({} if mask is None else Options(mask=checked_mask(mask, x)))
     model, sample = for_inference(scoring(model, y), x[:0])[0], rng.permutation(len(x))[:_SAMPLE]
     diagnosis = diagnose(model, x[sample], y[sample], Options(bounds=bounds))
-    standings, accuracies = Standings(diagnosis, x, y, measure, options), {}
-    clean = judge(model, x, y, diagnosis.draws)[0]
+    clean, accuracies = judge(model, x, y, diagnosis.draws)[0], {}
 
     with minigrad.straight_through(), tqdm(desc="attacking", unit=" attacks", disable=not progress) as bar:
-        standings.after_each = lambda name: (
-            bar.set_postfix_str(f"{name}, {standings.correct.mean():.1%} stand"),
-            bar.update(),
-        )
+        standings = Standings(diagnosis, x, y, measure, options, bar)
         for budget in budgets:  # a point within a small budget is also within a larger one
             if budget:
                 _run_attacks(standings, budget, thorough)
@@ -103,32 +99,55 @@ def evaluate(
 
 
 def _run_attacks(standings: Standings, eps: float, thorough: bool) -> None:
-    found, everyone = standings.diagnosis, np.arange(len(standings.x))
+    found = standings.diagnosis
     thorough = thorough or found.hides_gradients
     run = functools.partial(standings.attack, eps=eps)
-    climb = functools.partial(apgd, early_stop=found.draws == 1)  # one lucky draw is no reason to stop
     if found.has_gradients:
-        run("APGD-CE, short", climb, everyone, steps=20)
-        logits = to_numpy(minigrad.logits(found.exposed, standings.x))
-        targets = np.argsort(-np.where(one_hot(standings.y, logits.shape[1]), np.inf, logits), 1)[:, 1 : _TARGETS + 1]
-        margins = [run("APGD-T, short", climb, everyone, steps=10, loss="dlr", target=target) for target in targets.T]
-        targets = np.take_along_axis(targets, np.argsort(-np.stack(margins, 1), 1), 1)  # the most promising first
+        _with_gradients(standings, run, thorough)
+    if found.draws == 1 or found.hides_gradients:  # random search cannot tell a gain from noise
+        _without_gradients(standings, run, thorough)
 
-        def white_box(rows: np.ndarray) -> None:
-            run("APGD-CE", climb, rows)
-            for target in targets.T[: _TARGETS if thorough else 3]:
-                run("APGD-T", climb, rows, loss="dlr", target=target[rows])
-            run("FMN", _within_budget(fmn), rows)
 
-        _in_waves(standings, white_box, thorough)
-        if found.draws > 1 and not found.hides_gradients:
-            return  # random search cannot tell a gain from noise
+def _with_gradients(standings: Standings, run: Callable[..., np.ndarray], thorough: bool) -> None:
+    everyone = np.arange(len(standings.x))
+    climb = functools.partial(apgd, early_stop=standings.diagnosis.draws == 1)  # a lucky draw is no reason to stop
+    run("APGD-CE, short", climb, everyone, steps=20)
+    logits = to_numpy(minigrad.logits(standings.diagnosis.exposed, standings.x))
+    targets = np.argsort(-np.where(one_hot(standings.y, logits.shape[1]), np.inf, logits), 1)[:, 1 : _TARGETS + 1]
+    margins = [run("APGD-T, short", climb, everyone, steps=10, loss="dlr", target=target) for target in targets.T]
+    targets = np.take_along_axis(targets, np.argsort(-np.stack(margins, 1), 1), 1)  # the most promising first
+
+    def long_attacks(rows: np.ndarray) -> None:
+        run("APGD-CE", climb, rows)
+        for target in targets.T[: _TARGETS if thorough else 3]:
+            run("APGD-T", climb, rows, loss="dlr", target=target[rows])
+        run("FMN", _within_budget(fmn), rows)
+
+    _in_waves(standings, long_attacks, thorough)
+    run("APGD-CE, restarts", climb, _nearest(standings), steps=50, restarts=6)
+
+
+def _without_gradients(standings: Standings, run: Callable[..., np.ndarray], thorough: bool) -> None:
+    found, everyone, before = standings.diagnosis, np.arange(len(standings.x)), len(standings.survivors())
+    run("Square, short", square, everyone, queries=200)
+    # If so little effort beats the gradients, their ranking of the inputs is not to be trusted either.
+    thorough = thorough or before - len(standings.survivors()) > max(1, 0.01 * before)
     if found.hides_gradients and len(standings.survivors()):
         run("transfer", _through_substitute(standings), everyone)
-    run("Square, short", square, everyone, queries=200)
-    _in_waves(standings, lambda rows: run("Square", square, rows), thorough)
-    if found.gives_only_labels or (found.hides_gradients and not found.has_gradients):
+
+    def refine(rows: np.ndarray) -> None:
+        run("Square, from the worst point", square, rows, queries=2000, first_area=0.4, start=standings.points[rows])
+
+    _in_waves(standings, refine, thorough)
+    run("Square", square, everyone if thorough else _nearest(standings), queries=5000 if thorough else 2500)
+    if found.gives_only_labels:
         run("HopSkipJump", _within_budget(hop_skip_jump), everyone)
+
+
+def _nearest(standings: Standings) -> np.ndarray:
+    """The few inputs that stand so narrowly that luck decides."""
+    survivors = standings.survivors()
+    return survivors[: max(_SMALLEST_WAVE, math.ceil(_WAVE_SHARE * len(survivors))) // 3]
 
 
 def _in_waves(standings: Standings, attack: Callable[[np.ndarray], object], thorough: bool) -> None:
@@ -161,7 +180,7 @@ def _through_substitute(standings: Standings) -> Callable[..., Array]:
     classes, rng = minigrad.logits(model, seeds[:1]).shape[1], standings.options["rng"]
     substitute = minigrad.models.mlp(classes, input_shape=seeds.shape[1:], rng=rng, device="cpu")
     train_substitute(model, substitute, seeds, 4 * len(seeds), bounds=standings.options["bounds"], rng=rng)
-    return lambda _, *arguments, **settings: apgd(substitute, *arguments, steps=20, early_stop=False, **settings)
+    return lambda _, x, y, eps, **settings: apgd(substitute, x, y, eps, 20, early_stop=False, **settings)
 
 
 def _checked_again(model: Model, standings: Standings, eps: float) -> np.ndarray:
@@ -185,7 +204,8 @@ def _warnings_after(standings: Standings, eps: float) -> list[str]:
     )
     if found.has_gradients and by_black_box >= max(2, 0.01 * len(standings.x)):
         warnings.append(
-            f"Black-box attacks beat white-box ones on {by_black_box:.0f} inputs, a sign of masked gradients. An attack made for this model may do better still."
+            f"Black-box attacks beat white-box ones on {by_black_box:.0f} inputs, a sign of masked gradients. An "
+            "attack made for this model may do better still."
         )
     if found.has_gradients and len(survivors) and eps:
         x, y, bounds = standings.x[survivors], standings.y[survivors], standings.options["bounds"]
@@ -199,6 +219,7 @@ def _warnings_after(standings: Standings, eps: float) -> list[str]:
         )
         if (failures := int((judge(found.single, unbounded, y, found.draws)[0] > 0.5).sum())) > 0.1 * len(x):
             warnings.append(
-                f"An unbounded attack failed on {failures} of {len(x)} inputs. The gradients mislead, or the model is nearly constant."
+                f"An unbounded attack failed on {failures} of {len(x)} inputs. The gradients mislead, or the model is "
+                "nearly constant."
             )
     return warnings

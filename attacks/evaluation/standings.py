@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
 import minigrad
 from attacks.evaluation.diagnosis import Diagnosis
@@ -20,13 +21,15 @@ from minigrad.inference import Model
 class Standings:
     """`correct` is the share of the model's draws that are right at `points`: 0 or 1, unless it is random."""
 
-    def __init__(self, diagnosis: Diagnosis, x: np.ndarray, y: np.ndarray, norm: Norm, options: Options) -> None:
+    def __init__(
+        self, diagnosis: Diagnosis, x: np.ndarray, y: np.ndarray, norm: Norm, options: Options, bar: tqdm
+    ) -> None:
         self.diagnosis, self.x, self.y, self.norm, self.options = diagnosis, x, y, norm, options
         self.points = x.copy()
         self.correct, self.margin, self.settled = judge(diagnosis.single, x, y, diagnosis.draws)
         self.settled |= self.correct == 0
         self.stages: dict[str, Stage] = {}
-        self.after_each: Callable[[str], object] = lambda name: None
+        self.bar = bar
 
     def survivors(self) -> np.ndarray:
         """The inputs that still stand, those nearest to falling first."""
@@ -42,8 +45,7 @@ class Standings:
             return margins
         started, rows = time.perf_counter(), rows[standing]
         own = {key: value[rows] if key == "mask" else value for key, value in self.options.items()}  # type: ignore[index]
-        if "target" in settings:
-            settings["target"] = settings["target"][standing]
+        settings |= {key: settings[key][standing] for key in ("target", "start") if key in settings}
         points = attack(self.diagnosis.exposed, self.x[rows], self.y[rows], eps, norm=self.norm.p, **own, **settings)
         correct, margins[standing], settled = judge(self.diagnosis.single, points, self.y[rows], self.diagnosis.draws)
         worse = np.where(
@@ -59,7 +61,8 @@ class Standings:
             (self.settled, settled),
         ):
             record[rows[worse]] = new[worse]
-        self.after_each(name)
+        self.bar.set_postfix_str(f"{name}, {self.correct.mean():.1%} stand")
+        self.bar.update()
         return margins
 
 

@@ -1,0 +1,68 @@
+"""`minigrad evaluate`: how robust is a saved model?"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import attacks
+import minigrad
+from experiments.options import add_data_and_device, norm_name
+from minigrad.checks import number_in, whole_number
+from minigrad.nn import Module
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", nargs="?", metavar="MODEL", help="a saved model, or the name of a pretrained one such as mnist-robust"
+    )
+    parser.add_argument("--model", help="the same, as an option")
+    add_data_and_device(parser)
+    parser.add_argument(
+        "--eps", type=float, help="the budget, for pixels in [0, 1] (default: 0.3, and 1.5 under norm 2)"
+    )
+    parser.add_argument("--norm", default="inf", choices=["inf", "2"], type=norm_name, help="(default: inf)")
+    parser.add_argument("--count", type=int, help="use only the first COUNT test images (default: all)")
+    parser.add_argument(
+        "--curve",
+        nargs="*",
+        type=float,
+        metavar="EPS",
+        help="add the accuracy at these budgets, or at six up to 1.5 eps",
+    )
+    parser.add_argument("--thorough", action="store_true", help="run the long attacks on every image")
+    parser.add_argument("--seed", type=int, default=0, help="decides every random draw (default: 0)")
+    parser.add_argument("--output", type=Path, metavar="FILE", help="also save the report, as a new JSON file")
+
+
+def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
+    """The results, as a record and as text."""
+    if (options.file is None) == (options.model is None):
+        raise ValueError("expected one model: a file from minigrad train, or a name such as mnist-robust")
+    if options.output and options.output.expanduser().exists():
+        raise FileExistsError(f"expected a new file for the report, but {options.output} exists")
+    default_eps, allowed = (0.3, "[0, 1]") if options.norm == "inf" else (1.5, "[0, inf)")
+    eps = number_in("eps", default_eps if options.eps is None else options.eps, allowed)
+    model = _load(options.file or options.model, options.device)
+    count = None if options.count is None else whole_number("count", options.count)
+    x, y = (array[:count] for array in minigrad.data.mnist(options.data).test)
+    curve = False if options.curve is None else options.curve or True
+    report = attacks.evaluate(
+        model,
+        x,
+        y,
+        eps,
+        norm=options.norm,
+        curve=curve,
+        thorough=options.thorough,
+        rng=whole_number("seed", options.seed, 0),
+        progress=True,
+    )
+    if options.output:
+        report.save(options.output)
+    return report.as_dict(), str(report)
+
+
+def _load(name: str, device: str) -> Module:
+    path = Path(name).expanduser()
+    is_file = path.exists() or path.suffix or len(path.parts) > 1
+    return minigrad.load(path, device=device) if is_file else minigrad.models.pretrained(name, device=device)
