@@ -37,7 +37,7 @@ def _describe(setting: Any) -> str:
     ]
     details = [_describe(value) for value in held if isinstance(value, int | float) or dataclasses.is_dataclass(value)]
     for field in dataclasses.fields(setting) if dataclasses.is_dataclass(setting) else ():
-        value = getattr(setting, field.name, None)
+        value: Any = getattr(setting, field.name, None)
         if is_array(value):
             details.append(f"{field.name} {value.shape} {digest(value)}")
         elif isinstance(value, Module):
