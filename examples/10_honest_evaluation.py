@@ -19,7 +19,7 @@ EPS, rng = 0.3, np.random.default_rng(0)
 disguises = {
     "none": ordinary,
     "logits × 1000": lambda x: 1000 * ordinary(x),
-    "softmax output": lambda x: nn.softmax(4 * ordinary(x)),
+    "cold softmax": lambda x: nn.softmax(100 * ordinary(x)),
     "inputs in 3 bits": lambda x: ordinary(np.round(7 * x) / 7),
     "random noise": lambda x: ordinary(x + 0.3 * rng.standard_normal(x.shape, np.float32)),
 }

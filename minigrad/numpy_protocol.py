@@ -4,6 +4,8 @@ NumPy lets a class take over its functions (NEP 13 and NEP 18). `x * y`, `x.sum(
 in `_dispatch`, which looks up the differentiable version that `ops.py` has registered.
 """
 
+import contextlib
+import contextvars
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 DIFFERENTIABLE: dict[Any, Callable[..., Any]] = {}
+_watched = contextvars.ContextVar[dict[Any, list[Any]] | None]("watched", default=None)
 
 # These give whole numbers, truth values or shapes, so there is no gradient to lose.
 _WITHOUT_GRADIENT = {
@@ -30,7 +33,20 @@ def replaces(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., An
     return register
 
 
+@contextlib.contextmanager
+def watching(function: Any) -> Iterator[list[Any]]:
+    """Collect the first argument of each call of this NumPy function on a Tensor."""
+    seen: list[Any] = []
+    token = _watched.set({function: seen})
+    try:
+        yield seen
+    finally:
+        _watched.reset(token)
+
+
 def _dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
+    if watched := _watched.get():
+        watched.get(function, []).append(args[0])
     if function in DIFFERENTIABLE:
         return DIFFERENTIABLE[function](*args, **kwargs)
     if function in _WITHOUT_GRADIENT:

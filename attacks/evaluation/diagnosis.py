@@ -3,6 +3,7 @@
 (Carlini et al. 2019, "On Evaluating Adversarial Robustness"; Athalye, Carlini and Wagner 2018.)
 """
 
+import contextlib
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,8 +13,10 @@ from attacks.norms import flat
 from attacks.task import Options, Task, attack_in_chunks
 from attacks.wrappers import eot
 from minigrad.arrays import Array
+from minigrad.autograd import Node, Tensor
 from minigrad.device import to_numpy
 from minigrad.inference import Model, without_softmax
+from minigrad.numpy_protocol import watching
 
 _EOT_SAMPLES, _JUDGING_DRAWS = 8, 32
 _USUAL_LEAD = 8.0  # of an ordinary network's top logit over the next
@@ -39,15 +42,18 @@ def diagnose(model: Model, x: Array, y: np.ndarray, options: Options) -> Diagnos
         single := _without_probabilities(model, x, options)
     ) is not model:
         warnings.append(
-            "The model returns probabilities (a softmax), whose gradients vanish. Their logarithms were attacked "
-            "instead."
+            "The model returns probabilities (a softmax), whose gradients vanish. Its logits were attacked instead."
         )
     logits = to_numpy(minigrad.logits(single, x))
     is_random = any(not np.array_equal(logits, to_numpy(minigrad.logits(single, x))) for _ in range(3))
     top_two = np.sort(logits, 1)[:, -2:]
     lead = float(np.median(top_two[:, 1] - top_two[:, 0]))
     only_labels = len(logits) > 2 and len(np.unique(logits)) <= 2
-    if lead > 100 and not only_labels:
+    if only_labels:
+        warnings.append(
+            "The model gives only labels. Attacks on those are much weaker: evaluate its logits if you can."
+        )
+    elif lead > 100:
         warnings.append(
             f"The top logit leads by about {lead:.0f}, so cross-entropy has zero gradients. The logits were scaled "
             "down."
@@ -75,10 +81,25 @@ def _without_probabilities(model: Model, x: Array, options: Options) -> Model:
         outputs = minigrad.logits(model, inputs)
         if (outputs < 0).any() or (np.abs(outputs.sum(1) - 1) > 1e-4).any():
             return model
+    with contextlib.suppress(Exception):  # the model may refuse Tensors, or use no exponential
+        exponents = _last_exponents(model)
+        if (minigrad.predict(exponents, inputs) == outputs.argmax(1)).all():
+            return exponents
     if ((outputs == 0) | (outputs == 1)).all():
         return model  # labels, in effect
     tiny = float(np.finfo(outputs.dtype).tiny)
     return lambda batch: np.log(model(batch) + tiny)
+
+
+def _last_exponents(model: Model) -> Model:
+    """However a softmax is written, its last exponential is of the logits, which survive where it rounds to 0."""
+
+    def exponents(batch: Array) -> Array:
+        with watching(np.exp) as seen:
+            model(batch if isinstance(batch, Tensor) else Tensor(batch, Node()))
+        return seen[-1] if isinstance(batch, Tensor) else seen[-1].data
+
+    return exponents
 
 
 def _scaled(model: Model, factor: float) -> Model:

@@ -53,6 +53,7 @@ def faked(model):
         "scaled": (lambda x: 1000 * model(x), "zero gradients"),
         "softmax layer": (nn.Sequential(model, nn.Softmax()), "softmax"),
         "softmax function": (lambda x: nn.softmax(3 * model(x)), "softmax"),
+        "saturated softmax": (lambda x: nn.softmax(1000 * model(x)), "softmax"),
         "quantised": (lambda x: model(np.round(7 * x) / 7), "zero gradients"),
         "quantised in NumPy": (lambda x: model(np.round(7 * np.asarray(x)) / 7), "zero gradients"),
         "quantised and detached": (lambda x: model(np.round(7 * minigrad.detach(x)) / 7), "zero gradients"),
