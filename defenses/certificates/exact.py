@@ -32,7 +32,8 @@ class Bracket:
     """For each input, lower ≤ the least ℓ∞ distance to a wrong answer ≤ upper.
 
     `lower` is proved. `upper` is the distance of `adversarial`, which the model does get wrong; where none was found,
-    it is ∞ and `adversarial` is the input. Where the search has `finished`, only rounding lies between the two.
+    it is ∞ and `adversarial` is the input. Where the search has `finished` in time, only rounding lies between
+    the two, unless it was given an ε to settle.
     """
 
     lower: Array
@@ -91,7 +92,7 @@ class _Search:
             if rival != self.label:
                 proved, is_settled = self._nearest_of_class(rival, min(limit, self.upper), deadline)
                 lower, finished = min(lower, proved), finished and is_settled
-        return lower - _TOLERANCE, finished
+        return math.inf if lower > farthest + 2 * _TOLERANCE else lower - _TOLERANCE, finished
 
     def _nearest_of_class(self, rival: int, limit: float, deadline: float) -> tuple[float, bool]:
         if time.monotonic() >= deadline:

@@ -70,9 +70,9 @@ def operator_norm(step: Step, shape: Shape, p: float) -> float:
 
 
 def _convolution_norm(step: Convolution, shape: Shape) -> float:
-    """The convolution is a submatrix of a circular one, which the Fourier transform splits into a matrix a frequency.
+    """The convolution is a submatrix of a circular one, which the Fourier transform splits up by frequency.
 
-    (Sedghi, Gupta and Long 2019, "The Singular Values of Convolutional Layers".) A stride is first turned into channels.
+    (Sedghi, Gupta and Long 2019, "The Singular Values of Convolutional Layers".) A stride becomes channels.
     """
     weight = to_numpy(step.weight)
     down, across = sweeps(shape, weight.shape[2:], step.stride, step.padding)
