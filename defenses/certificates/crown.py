@@ -26,10 +26,10 @@ class Crown:
     """The network relaxed around each input of a problem.
 
     With `tighten`, the bounds before each ReLU come from CROWN too. Without, they are intervals, and the whole costs
-    little more than IBP ("CROWN-IBP", Zhang et al. 2020).
+    little more than IBP ("CROWN-IBP", Zhang et al. 2020). With `parallel`, a ReLU's two lines have one slope.
     """
 
-    def __init__(self, problem: Problem, eps: Array, tighten: bool = True) -> None:
+    def __init__(self, problem: Problem, eps: Array, tighten: bool = True, parallel: bool = False) -> None:
         self.problem, self.region = problem, problem.region(eps)
         self.x, self.low, self.high = Table(problem.x), Table(self.region.low), Table(self.region.high)
         self.most = _MOST_COEFFICIENTS[device_of(problem.x)]
@@ -39,7 +39,7 @@ class Crown:
             if tighten and isinstance(step, nn.ReLU | nn.MaxPool2d) and self._can_beat_intervals():
                 box = self._tightened(box, only_unstable=isinstance(step, nn.ReLU))
             noise = problem.noise(step, box)
-            self.relaxations.append(relaxed(step, box, noise))
+            self.relaxations.append(relaxed(step, box, noise, parallel))
             box = box.through(step, noise)
 
     def margins(self, wanted: Array) -> Array:

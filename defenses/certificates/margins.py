@@ -80,10 +80,11 @@ def lower_margins(problem: Problem, eps: Array, method: str, only_signs: bool = 
     is_rival = problem.margins.is_label == 0
     if method == "crown":
         is_worth_it = is_rival & _is_right(problem)[:, None] if only_signs else is_rival
-        for tighten in (False, True):
-            wanted = is_worth_it & (margins <= 0) if only_signs else is_worth_it
+        # Neither choice of slopes always wins, so the parallel ones get a turn at what is left.
+        for tighten, parallel in ((False, False), (True, False), (True, True)):
+            wanted = is_worth_it & (margins <= 0) if only_signs or parallel else is_worth_it
             if len(left := np.flatnonzero(wanted.any(1))):
-                found = Crown(problem[left], eps[left], tighten).margins(wanted[left])
+                found = Crown(problem[left], eps[left], tighten, parallel).margins(wanted[left])
                 margins[left] = np.maximum(margins[left], found)
     return np.where(is_rival, margins, np.inf)
 

@@ -55,7 +55,7 @@ class Problem:
 
     def noise(self, step: Step, box: Box) -> Array:
         """The most that rounding adds to the step's outputs, for inputs in the box."""
-        return rounding_error(step, box.magnitude, self.unit)
+        return rounding_error(step, box, self.unit)
 
     def margin_noise(self, box: Box) -> Array:
         """The same for z_y − z_j, in which both logits are rounded."""

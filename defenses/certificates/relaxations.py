@@ -25,10 +25,10 @@ class Relaxation(ABC):
         """From forms a of the output, forms a' of the input z and constants d with ⟨a, step(z)⟩ ≥ ⟨a', z⟩ + d."""
 
 
-def relaxed(step: Step, box: Box, noise: Array) -> Relaxation:
+def relaxed(step: Step, box: Box, noise: Array, parallel: bool) -> Relaxation:
     if isinstance(step, Affine):
         return _Affine(step, box, noise)
-    return _ReLU(step, box) if isinstance(step, nn.ReLU) else _MaxPool(step, box)
+    return _ReLU(step, box, parallel) if isinstance(step, nn.ReLU) else _MaxPool(step, box)
 
 
 class _Affine(Relaxation):
@@ -64,13 +64,15 @@ class _Affine(Relaxation):
 class _ReLU(Relaxation):
     """For l < 0 < u:  α·z ≤ relu(z) ≤ u·(z − l)/(u − l), with α = 1 if u > −l and else 0, whichever leaves less area.
 
-    A positive coefficient takes the lower line, and a negative one the upper.
+    A positive coefficient takes the lower line, and a negative one the upper. With `parallel`, α = u/(u − l) instead
+    (Wong and Kolter 2018, "Provable Defenses against Adversarial Examples via the Convex Outer Adversarial Polytope").
     """
 
-    def __init__(self, step: nn.ReLU, box: Box) -> None:
+    def __init__(self, step: nn.ReLU, box: Box, parallel: bool) -> None:
         super().__init__(step, box)
         below, above = (-box.lower).clip(0, np.inf), box.upper.clip(0, np.inf)
-        chord, alpha = divide(above, above + below), (above > below).astype(above.dtype)
+        chord = divide(above, above + below)
+        alpha = chord if parallel else (above > below).astype(above.dtype)
         self.alpha, self.steeper, self.intercept = Table(alpha), Table(chord - alpha), Table(chord * below)
 
     def backward(self, forms: Forms) -> tuple[Forms, Array]:

@@ -20,6 +20,7 @@ from defenses.certificates import (
     lipschitz_bound,
     minimal_distortion,
 )
+from defenses.certificates.intervals import Box
 from defenses.certificates.rounding import method_error, rounding_error, unit_roundoff
 from defenses.certificates.steps import steps_of
 from minigrad import nn
@@ -201,17 +202,20 @@ def test_what_only_rounding_breaks_is_not_certified(method):
 
 
 @pytest.mark.parametrize(("kernel", "stride", "channels"), [(3, 1, 16), (5, 1, 2), (4, 2, 16), (3, 2, 1)])
-def test_the_allowance_covers_every_way_to_convolve(kernel, stride, channels):
+@pytest.mark.parametrize("background", [0, 0.7])  # a flat image makes B·x cancel, but not its error
+def test_the_allowance_covers_every_way_to_convolve(kernel, stride, channels, background):
     rng, unit = np.random.default_rng(0), unit_roundoff(np.float32)
     layer = nn.Conv2d(channels, 32, kernel, stride, 1, bias=False, rng=0)
     shape = (3, channels, 14, 14)  # a few large values among zeros, whose error spills over to their neighbours
-    x = (rng.lognormal(0, 3, shape) * (rng.random(shape) < 0.1 / channels)).astype(np.float32)
+    x = (background + rng.lognormal(0, 3, shape) * (rng.random(shape) < 0.1 / channels)).astype(np.float32)
     precise, weight = x.astype(float), layer.weight.astype(float)
-    exact = plain_conv2d(precise, weight, None, stride, 1)
+    exact, box = plain_conv2d(precise, weight, None, stride, 1), Box(precise, 0 * precise)
     for method in all_methods(*sweeps(shape, kernel, stride, 1), channels, 32):
         error = np.abs(convolve(x, layer.weight, None, method) - exact)
-        assert (error <= method_error(method, weight, precise, channels, unit) + 1e-13 * x.max()).all()
-    allowance = rounding_error(steps_of(layer, precise)[0][0], precise, unit)
+        assert (
+            error <= method_error(method, weight, box, np.full((3, 1, 1, 1), channels), unit) + 1e-13 * x.max()
+        ).all()
+    allowance = rounding_error(steps_of(layer, precise)[0][0], box, unit)
     for copies in (1, 2, 30):
         assert (np.abs(layer(np.tile(x, (copies, 1, 1, 1)))[:3] - exact) <= allowance).all()
 
