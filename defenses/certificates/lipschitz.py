@@ -43,7 +43,7 @@ def lipschitz_margins(problem: Problem, eps: Array) -> Array:
     z, size = problem.x, named_norm(problem.p).size
     distance = problem.region(eps).eps
     for step in problem.steps:
-        noise = problem.noise(step, Box(z, each(distance, z)))
+        noise = problem.noise(step, Box(z, each(distance, z) * np.ones_like(z)))
         distance = operator_norm(step, z.shape, problem.p) * distance.ravel()
         z, distance = step(z), distance if noise is None else distance + size(noise).ravel()
     margins, distance, ones = problem.margins, each(distance, z), np.ones_like(z)
