@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, kl_div
+from torch.nn.functional import conv2d, cross_entropy, kl_div
 
 import defenses
 import optim
@@ -57,6 +57,20 @@ def lipschitz(model: torch.nn.Module, x: Tensor, y: Tensor) -> Tensor:
     return (losses + WEIGHT / 2 * slopes**2).mean()
 
 
+def interval_bounds(model: torch.nn.Module, x: Tensor, y: Tensor) -> Tensor:
+    *body, head = model.children()
+    low, high = (x - EPS).clamp_(min=0), (x + EPS).clamp_(max=1)
+    for layer in body:
+        if not hasattr(layer, "weight"):
+            low, high = layer(low), layer(high)
+            continue
+        centre, radius, size = layer((high + low) / 2), (high - low) / 2, layer.weight.abs()
+        radius = conv2d(radius, size, None, layer.stride, layer.padding) if x.ndim == radius.ndim else radius @ size.T
+        low, high = centre - radius, centre + radius
+    logits, rows = head((high + low) / 2), head.weight[y][:, None] - head.weight
+    return cross_entropy(logits + (rows.abs() @ ((high - low) / 2)[:, :, None])[:, :, 0], y)
+
+
 def distillation(mode: str) -> Loss:
     teacher = pytorch.twin(TEACHER, mode).requires_grad_(False)
     return lambda model, x, y: cross_entropy(model(x) / TEMPERATURE, (teacher(x) / TEMPERATURE).softmax(1))
@@ -81,6 +95,7 @@ METHODS: dict[str, tuple[Objective, Callable[[str], Loss]]] = {
         in_any_mode(adversarial, steps=STEPS, step_size=2 * EPS / STEPS),
     ),
     f"TRADES-{STEPS}": (defenses.Trades(EPS, STEPS, ramp=0, beta=BETA), in_any_mode(trades)),
+    "IBP": (defenses.IntervalBounds(EPS, ramp=0, final_kappa=0), in_any_mode(interval_bounds)),
 }
 
 

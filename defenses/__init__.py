@@ -18,6 +18,7 @@ from defenses.detector import Roc, SqueezingDetector, roc_curve
 from defenses.distillation import Distillation
 from defenses.gradient_penalty import LipschitzPenalty
 from defenses.history import CollapseWarning, DivergedError, Epoch, History
+from defenses.interval_training import IntervalBounds
 from defenses.objectives import Batch, GaussianNoise, Ordinary, ordinary
 from defenses.training import count_steps, train
 from minigrad.squeezing import mean_smooth, median_smooth, non_local_means, reduce_bit_depth
@@ -33,6 +34,7 @@ __all__ = [
     "Epoch",
     "GaussianNoise",
     "History",
+    "IntervalBounds",
     "LipschitzPenalty",
     "Ordinary",
     "Roc",

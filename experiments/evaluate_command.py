@@ -6,7 +6,8 @@ from typing import Any
 
 import attacks
 import minigrad
-from experiments.options import add_data_and_device, norm_name
+from defenses.certificates import METHODS, certify
+from experiments.options import add_data_and_device, norm_name, plain_name
 from minigrad.checks import number_in, whole_number
 from minigrad.nn import Module
 
@@ -30,6 +31,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="add the accuracy at these budgets, or at six up to 1.5 eps",
     )
     parser.add_argument("--thorough", action="store_true", help="run the long attacks on every image")
+    parser.add_argument(
+        "--certify",
+        nargs="?",
+        const="crown",
+        choices=METHODS,
+        type=plain_name,
+        help="also prove a lower bound, by this method (default: crown)",
+    )
     parser.add_argument("--seed", type=int, default=0, help="decides every random draw (default: 0)")
     parser.add_argument("--output", type=Path, metavar="FILE", help="also save the report, as a new JSON file")
 
@@ -45,6 +54,8 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     model = _load(options.file or options.model, options.device)
     count = None if options.count is None else whole_number("count", options.count)
     x, y = (array[:count] for array in minigrad.data.mnist(options.data).test)
+    # First, so that a layer that cannot be bounded is refused before the attacks have run.
+    certified = certify(model, x, y, eps, options.certify, norm=options.norm) if options.certify else None
     curve = False if options.curve is None else options.curve or True
     report = attacks.evaluate(
         model,
@@ -57,6 +68,8 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
         rng=whole_number("seed", options.seed, 0),
         progress=True,
     )
+    if certified is not None:
+        report = report.with_certificates(certified, options.certify)
     if options.output:
         report.save(options.output)
     return report.as_dict(), str(report)

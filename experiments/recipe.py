@@ -29,14 +29,15 @@ RULES: dict[str, tuple[Callable[[Rate], optim.Optimizer], float]] = {
     "extra-adam": (optim.ExtraAdam, 8e-3),
 }
 OPTIMIZERS = [prefix + name for name in RULES for prefix in ("", "la-")]
-ATTACKS = ["pgd", "fgsm", "none"]
+ATTACKS = ["pgd", "fgsm", "trades", "ibp", "none"]
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The rate follows one cycle. Training uses a budget a fifteenth above `eps`, the one to withstand."""
+    """The rate follows one cycle. Training aims above `eps`, the budget to withstand; IBP the most."""
 
     model: str = "small-cnn"
+    width: int | None = None
     optimizer: str = "la-adamw"
     lr: float | None = None
     k: int = 5
@@ -57,10 +58,12 @@ class Recipe:
         number_in("eps", self.eps, "[0, 1)" if self.norm == "inf" else "[0, inf)")  # pixels lie in [0, 1]
         optim.Lookahead(optim.SGD(0), self.k, self.alpha)  # checks them even where they go unused
         whole_number("seed", self.seed, at_least=0)
+        if self.width is not None and self.model != "small-cnn":
+            raise ValueError(f"expected a width only with model small-cnn, got model {self.model}")
         if self.lr is not None:
             number_in("lr", self.lr, "(0, inf)")
-        if self.steps is not None and self.attack != "pgd":
-            raise ValueError(f"expected steps only with attack pgd, got attack {self.attack}")
+        if self.steps is not None and self.attack not in ("pgd", "trades"):
+            raise ValueError(f"expected steps only with attack pgd or trades, got attack {self.attack}")
 
     @property
     def peak_rate(self) -> float:
@@ -68,20 +71,25 @@ class Recipe:
         return self.lr or (default / 8 if self.model == "thesis-cnn" else default)  # wide layers need less
 
     def make_optimizer(self, steps: int) -> optim.Optimizer:
-        inner = RULES[self.optimizer.removeprefix("la-")][0](optim.one_cycle(self.peak_rate, steps))
+        rise = 0.1 if self.attack == "ibp" else 0.3  # IBP has to learn the digits while ε is still small
+        inner = RULES[self.optimizer.removeprefix("la-")][0](optim.one_cycle(self.peak_rate, steps, rise))
         return optim.Lookahead(inner, self.k, self.alpha) if self.optimizer.startswith("la-") else inner
 
     def make_objective(self) -> Objective:
         if self.attack == "none":
             return defenses.ordinary
+        if self.attack == "ibp":
+            return defenses.IntervalBounds(self.eps * 5 / 4, norm=self.norm)
+        method = defenses.Trades if self.attack == "trades" else defenses.Adversarial
         steps = 1 if self.attack == "fgsm" else (2, 8) if self.steps is None else self.steps
-        return defenses.Adversarial(self.eps * 16 / 15, steps, norm=self.norm)
+        return method(self.eps * 16 / 15, steps, norm=self.norm)
 
     def train(
         self, data: Split, *, device: str = "auto", checkpoint: PathLike | None = None, progress: bool = True
     ) -> tuple[Module, defenses.History]:
         """Build the model from the seed, and train it."""
-        shape = {"input_shape": data.x.shape[1:]} if self.model == "mlp" else {}
+        shape: dict[str, object] = {"input_shape": data.x.shape[1:]} if self.model == "mlp" else {}
+        shape |= {} if self.width is None else {"width": whole_number("width", self.width)}
         model = MODELS[self.model](int(data.y.max(initial=1)) + 1, rng=self.seed, device=device, **shape)
         optimizer = self.make_optimizer(defenses.count_steps(len(data.x), self.epochs, self.batch_size))
         history = defenses.train(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.arrays import Array
+from minigrad.device import to_numpy
 from minigrad.files import FORMAT_VERSION, PathLike, write_atomically
 from minigrad.statistics import clopper_pearson
 
@@ -38,6 +39,14 @@ class Report:
     warnings: list[str]
     curve: dict[float, float]
     seconds: float
+    certified_accuracy: float | None = None
+    certificate: str | None = None
+
+    def with_certificates(self, certified: Array, method: str) -> "Report":
+        """This report with a lower bound too, from what `defenses.certify` gave for the same inputs and ε."""
+        if (both := np.flatnonzero(to_numpy(certified) & ~self.robust)).size:
+            raise RuntimeError(f"expected no input to be both certified and broken, got inputs {both.tolist()}")
+        return dataclasses.replace(self, certified_accuracy=float(certified.mean()), certificate=method)
 
     @property
     def clean_interval(self) -> tuple[float, float]:
@@ -66,6 +75,8 @@ class Report:
             "format_version": FORMAT_VERSION,
             "inputs": len(self.robust),
             **{name: getattr(self, name) for name in names},
+            "certified_accuracy": self.certified_accuracy,
+            "certificate": self.certificate,
             "stages": [dataclasses.asdict(stage) for stage in self.stages],
             "curve": [{"eps": eps, "accuracy": accuracy} for eps, accuracy in self.curve.items()],
         }
@@ -75,6 +86,13 @@ class Report:
 
     def _title(self) -> str:
         return f"{len(self.robust):,} inputs, norm {self.norm}, eps {self.eps:g}, {self.seconds:.1f} s"
+
+    def _bracket(self) -> list[str]:
+        if self.certified_accuracy is None:
+            return []
+        return [
+            f"certified {self.certified_accuracy:.2%} ({self.certificate}) ≤ true ≤ attacked {self.robust_accuracy:.2%}"
+        ]
 
     def _tables(self) -> list[list[tuple[str, ...]]]:
         figures = (
@@ -103,7 +121,7 @@ class Report:
             )
 
         warnings = [textwrap.fill(f"Warning: {warning}", 100, subsequent_indent="  ") for warning in self.warnings]
-        return "\n\n".join([self._title(), *map(aligned, self._tables()), *warnings])
+        return "\n\n".join([self._title(), *map(aligned, self._tables()), *self._bracket(), *warnings])
 
     def _repr_html_(self) -> str:
         def row(cells: tuple[str, ...], tag: str) -> str:
@@ -113,4 +131,11 @@ class Report:
             f"<table>{row(head, 'th')}{''.join(row(r, 'td') for r in rows)}</table>" for head, *rows in self._tables()
         )
         warnings = (f"<p><b>Warning:</b> {html.escape(warning)}</p>" for warning in self.warnings)
-        return "".join([f"<p>{self._title()}</p>", *tables, *warnings])
+        return "".join(
+            [
+                f"<p>{self._title()}</p>",
+                *tables,
+                *(f"<p>{html.escape(line)}</p>" for line in self._bracket()),
+                *warnings,
+            ]
+        )

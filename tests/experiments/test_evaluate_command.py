@@ -33,3 +33,12 @@ def test_a_file_and_a_name_give_the_same_report(tmp_path, capsys):
 def test_mistakes(capsys, arguments, message):
     assert main(["evaluate", *arguments]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_certify_brackets_the_true_accuracy(capsys):
+    arguments = ["evaluate", "mnist-ordinary", "--count", "8", "--eps", "0.03", "--certify"]
+    assert main([*arguments, "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert 0 < result["certified_accuracy"] <= result["robust_accuracy"]
+    assert main(["evaluate", "mnist-ordinary", "--count", "8", "--certify", "IBP"]) == 0
+    assert "certified 0.00% (ibp) ≤ true ≤ attacked 0.00%" in capsys.readouterr().out

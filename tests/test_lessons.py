@@ -15,7 +15,7 @@ def run(tmp_path, monkeypatch, capsys):
     """Run a lesson, and return a function that gives the decimal numbers on the line with this beginning."""
     monkeypatch.chdir(tmp_path)
 
-    def run_lesson(name):
+    def run_lesson(name, pattern=r"-?\d+\.\d+"):
         (script,) = EXAMPLES.glob(f"??_{name}.py")
         runpy.run_path(str(script), run_name="__main__")
         assert imread(tmp_path / "figures" / f"{name}.png").std() > 0.05
@@ -24,7 +24,7 @@ def run(tmp_path, monkeypatch, capsys):
             float(number)
             for line in lines
             if line.startswith(start)
-            for number in re.findall(r"-?\d+\.\d+", line[len(start) :])
+            for number in re.findall(pattern, line[len(start) :])
         ]
 
     return run_lesson
@@ -79,3 +79,39 @@ def test_safety_has_a_price(run):
     assert list(values) == sorted(values, reverse=True)
     assert failures == pytest.approx([50, 15.9, 5, 0], abs=0.5)
     assert numbers("Worst risk within W2")[0] < numbers("Worst risk within W1")[0] < numbers("Worst risk within W1")[1]
+
+
+def test_the_minimising_attacks_are_the_nearest_in_their_own_norm(run):
+    numbers = run("attack_gallery")
+    assert numbers("FMN ℓ∞")[0] < numbers("PGD ℓ∞")[0] == 0.2
+    assert numbers("C&W ℓ2")[1] < numbers("DeepFool ℓ2")[1] < numbers("HopSkipJump ℓ2")[1]
+
+
+def test_queries_buy_success(run):
+    shares = run("black_box", r"(\d+)%")
+    for name in ("Square", "HopSkipJump", "Substitute"):
+        assert shares(name)[0] < shares(name)[-1]
+    assert shares("Square")[-1] > 90
+
+
+def test_disguises_fool_only_the_textbook_attack(run):
+    shares = run("honest_evaluation", r"(\d+)%")
+    for name in ("logits", "cold softmax", "inputs in 3 bits"):
+        textbook, evaluate = shares(name)
+        assert textbook > 70 and evaluate == 0
+
+
+def test_distillation_and_squeezing_fail(run):
+    numbers = run("defenses_that_fail")
+    assert numbers("evaluate") == [0, 0]
+    assert numbers("distilled: ")[-1] > 90
+
+
+def test_capacity_decides_how_robust_a_network_gets(run):
+    results = run("adversarial_training")("ε ramps up")
+    assert results[1] < 20 and results[-2] > 70
+
+
+def test_certified_exact_and_attacked_are_in_order(run):
+    numbers = run("certification")
+    assert 0 <= numbers("The true minimum")[0] < 20
