@@ -72,11 +72,11 @@ def _backward(layers: list, boxes: list, a: torch.Tensor) -> torch.Tensor:
 
 def auto_lirpa(model: torch.nn.Module, shape: tuple[int, ...]) -> Peer:
     """auto_LiRPA 0.3 predates NumPy 2 and PyTorch 2. We only point it to the names that have moved."""
-    from torch.onnx import symbolic_helper, utils
     from torch.onnx._internal.torchscript_exporter import _globals
     from torch.onnx._internal.torchscript_exporter.utils import _optimize_graph
 
     sys.modules.setdefault("numpy.lib.arraysetops", np)
+    utils, symbolic_helper = (importlib.import_module(f"torch.onnx.{name}") for name in ("utils", "symbolic_helper"))
     utils._optimize_graph = _optimize_graph
     symbolic_helper._set_opset_version = partial(setattr, _globals.GLOBALS, "export_onnx_opset_version")
     torch._C.Node.__getitem__ = lambda node, key: getattr(node, node.kindOf(key))(key)
@@ -120,7 +120,8 @@ def race_bounds(name: str, model: nn.Sequential, x: np.ndarray, y: np.ndarray, e
     ):
         peers = {peer_name: partial(theirs, method, inputs, size)}
         result = race(partial(ours, model, x[:inputs], y[:inputs], eps), peers, rounds=3)
-        gaps = certified_margins(model, x[:count].astype(float), y[:count], eps, method) - theirs(method, count, batch)
+        # In float64 the allowance for rounding all but vanishes, so the bounds can be compared.
+        gaps = certified_margins(model, x[:10].astype(float), y[:10], eps, method) - theirs(method, 10, batch=2)
         agreement = f"{gaps.min():+.0e} to {gaps.max():+.0e}"
         print(f"| {work}, {name}, ε {eps}, {inputs} digits | {result} | {agreement} |", flush=True)
 
@@ -149,8 +150,10 @@ def main() -> None:
     race_bounds("mnist-robust", robust, x, y, 0.02)
     if path:
         race_bounds("Wong and Kolter's", convex_model(path), x, y, 0.1)
-    if importlib.util.find_spec("art"):
+    if importlib.util.find_spec("art") and importlib.util.find_spec("statsmodels"):
         race_smoothing(robust, x[:3])
+    else:
+        print("Smoothing is left out: its peer needs adversarial-robustness-toolbox and statsmodels.", file=sys.stderr)
 
 
 if __name__ == "__main__":
