@@ -36,10 +36,11 @@ def apgd(
 
     At checkpoints that come ever sooner, an input whose loss has stalled halves η and returns to its best point.
     `loss` is "ce", "dlr" or "margin". With `early_stop`, an input is left alone once it fools the model.
+    Under ℓ2, unlike in the paper, d leaves out the features that a bound blocks.
     (Croce and Hein 2020, "Reliable Evaluation of Adversarial Robustness with an Ensemble of Diverse
     Parameter-free Attacks".)
     """
-    eps, steps, measure = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2))
+    eps, steps, metric = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2))
     restarts = whole_number("restarts", restarts)
     if loss not in LOSSES:
         raise ValueError(f"expected loss to be one of {', '.join(LOSSES)}, got {loss!r}")
@@ -49,7 +50,7 @@ def apgd(
         for restart in range(restarts):
             standing = task[~best.fooled] if restart or early_stop else task
             if len(standing):
-                _climb(standing, best, eps, measure, steps, loss, random_start or restart > 0, early_stop)
+                _climb(standing, best, eps, metric, steps, loss, random_start or restart > 0, early_stop)
         return best.result()
 
     return attack_in_chunks(search, model, x, y, options)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from attacks.goal import rounding_of
 from attacks.norms import Norm, each
 from attacks.task import Task
 from minigrad.arrays import Array
@@ -48,8 +47,7 @@ class Nearest(Best):
 
     def consider(self, part: Task, points: Array, logits: Array, failures_too: bool = True) -> Array:
         """Offer the points, and return which of them fool the model."""
-        margin = part.goal.margin(logits)
-        fooled = margin > self.confidence + rounding_of(logits)
-        shortfall = margin if failures_too else margin - np.inf
+        fooled = part.goal.secured(logits, self.confidence)
+        shortfall = part.goal.margin(logits) if failures_too else -np.inf
         self.offer(part, points, fooled, np.where(fooled, -self.norm.size(points - part.x).ravel(), shortfall))
         return fooled

@@ -16,33 +16,35 @@ from minigrad.nn import Module, one_hot
 
 def answering(model: Any) -> Model:
     """The function to call: the model itself, or an estimator's most informative method."""
+    if hasattr(model, "state_dict") and not isinstance(model, Module):
+        raise TypeError("expected a function of NumPy arrays, got another library's model; see minigrad.load")
     if callable(model):
         return model
     classes = getattr(model, "classes_", [])
     if not np.array_equal(classes, np.arange(len(classes))):
         raise ValueError(f"expected an estimator whose classes are 0, 1, 2, ..., got {classes}")
-    for name in ("decision_function", "predict_proba", "predict"):
+    if hasattr(model, "decision_function"):
+        return lambda x: np.c_[np.zeros(len(x)), z] if (z := model.decision_function(x)).ndim == 1 else z
+    for name in ("predict_proba", "predict"):
         if hasattr(model, name):
-            return (lambda x: np.asarray(model.predict(x), int)) if name == "predict" else getattr(model, name)
+            return getattr(model, name)
     raise TypeError(f"expected a function of a batch, or an estimator with predict, got {type(model).__name__}")
 
 
 def as_scores(answer: Any, classes: int) -> Array:
     """Scores of shape (inputs, classes) from what a model answered.
 
-    One integer for each input is a label; all labels from `classes` up share a last column. One real
-    number is the score of class 1 against class 0.
+    One integer for each input is a label; all labels from `classes` up share a last column.
     """
     answer = answer if isinstance(answer, Tensor) else as_array(answer)
     if answer.ndim != 1:
         return answer if answer.dtype.kind == "f" else answer.astype(np.float32)
     if answer.dtype.kind in "iub":
         return one_hot(np.minimum(answer, classes), classes + 1).astype(np.float32)
-    if classes > 2:
-        raise ValueError(
-            f"expected a score for each of {classes} classes, or integer labels, got one real number for each input"
-        )
-    return np.stack([np.zeros_like(answer), answer, np.minimum(answer, 0) - 1], 1)
+    raise ValueError(
+        "expected integer labels or a score for each class, got one real number for each input, whose threshold is "
+        "unknown; for two classes return np.stack([1 - p, p], 1), or np.stack([0 * z, z], 1) for a logit"
+    )
 
 
 def scoring(model: Any, y: Array, target: Array = None) -> Model:
@@ -52,7 +54,14 @@ def scoring(model: Any, y: Array, target: Array = None) -> Model:
     goal = checked_goal(y, None if isinstance(target, str) else target, len(y))
     classes = 1 + int(max(goal.labels.max(initial=1), 0 if goal.targets is None else goal.targets.max(initial=0)))
     function = answering(model)
-    return lambda x: as_scores(function(x), classes)
+
+    def scores(x: Array) -> Array:
+        answer = function(x)
+        if isinstance(target, str) and np.ndim(answer) == 1:
+            raise ValueError("expected a score for each class to find the least likely one, got only labels")
+        return as_scores(answer, classes)
+
+    return scores
 
 
 def query_in_chunks(

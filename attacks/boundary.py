@@ -9,7 +9,7 @@ import numpy as np
 import optim
 from attacks.best import Nearest
 from attacks.goal import difference, rounding_of
-from attacks.norms import L2, Linf, Norm, NormName, divide, each, named_norm, unit
+from attacks.norms import Norm, NormName, divide, each, named_norm, unit
 from attacks.task import Options, Task, attack_in_chunks
 from minigrad.arrays import Array
 from minigrad.checks import number_in, whole_number
@@ -34,11 +34,11 @@ def deepfool(
     stretched by 1 + `overshoot`, since the boundary itself is only a tie.
     (Moosavi-Dezfooli, Fawzi and Frossard 2016, "DeepFool".)
     """
-    measure, overshoot = named_norm(norm, (2, math.inf)), number_in("overshoot", overshoot)
+    metric, overshoot = named_norm(norm, (2, math.inf)), number_in("overshoot", overshoot)
     steps, candidates = whole_number("steps", steps), whole_number("candidates", candidates, at_least=2)
 
     def search(task: Task) -> Array:
-        nearest = Nearest(task, measure)
+        nearest = Nearest(task, metric)
         marked = task.goal.marked(nearest.clean_logits)
         rivals = np.argsort(-np.where(marked, np.inf, nearest.clean_logits), 1)[:, 1:candidates]
         task = task[~nearest.fooled]
@@ -46,7 +46,7 @@ def deepfool(
         for _ in range(steps):
             if not len(task):
                 break
-            total = total + _to_nearest_plane(task, point, rivals[task.rows], measure)
+            total = total + _to_nearest_plane(task, point, rivals[task.rows], metric)
             point = task.clip(task.x + (1 + overshoot) * total)
             standing = ~nearest.consider(task, point, task.logits(point))
             task, total, point = task[standing], total[standing], point[standing]
@@ -85,39 +85,32 @@ def fmn(
     """The fast minimum-norm attack: climb the margin within a ball whose radius ε follows the boundary.
 
     ε shrinks by the share γ after a success and grows by it after a failure. Until the first success, it is
-    the distance to the linearised boundary. γ and the step, an ℓ2 length, fall along a cosine.
+    the distance to the linearised boundary. γ and the step, an ℓ2 length, fall along a cosine. The first
+    step is a feature's range, and ten times that under ℓ∞.
     (Pintor, Roli, Brendel and Biggio 2021, "Fast Minimum-norm Adversarial Attacks through Adaptive Norm Constraints".)
     """
-    measure, steps = named_norm(norm, (2, math.inf, 1)), whole_number("steps", steps)
+    metric, steps = named_norm(norm, (2, math.inf, 1)), whole_number("steps", steps)
     step_size = None if step_size is None else number_in("step_size", step_size, "(0, inf)")
     gamma, decay = optim.cosine(0.05, steps, 0.001), optim.cosine(1, steps, 0.01)
 
     def search(task: Task) -> Array:
-        nearest = Nearest(task, measure)
+        nearest = Nearest(task, metric)
         task = task[~nearest.fooled]
         if not len(task):
             return nearest.result()
         point, low, high = task.x, task.low - task.x, task.high - task.x
-        eps = np.zeros_like(measure.size(point))
+        first_step = step_size or task.typical_length() * (10 if metric.p == math.inf else 1)
+        eps = np.zeros_like(metric.size(point))
         for t in range(steps):
             logits, margin, gradient = task.gradient(point, task.goal.margin)
             fooled, delta = each(nearest.consider(task, point, logits), point), point - task.x
             gradient = task.usable(gradient, point)
-            to_boundary = divide(each(2 * rounding_of(logits) - margin, point), measure.dual_size(gradient))
-            if not t:
-                first_step = step_size or _default_step(task, measure, to_boundary, gradient)
+            to_boundary = divide(each(2 * rounding_of(logits) - margin, point), metric.dual_size(gradient))
             ever_fooled, least = (each(a[task.rows], point) for a in (nearest.fooled, -nearest.score))
-            growing = (1 + gamma(t)) * np.where(ever_fooled, eps, np.maximum(measure.size(delta) + to_boundary, eps))
+            growing = (1 + gamma(t)) * np.where(ever_fooled, eps, np.maximum(metric.size(delta) + to_boundary, eps))
             eps = np.where(fooled, np.minimum(eps * (1 - gamma(t)), least), growing)
-            point = task.clip(task.x + measure.shrink(delta + first_step * decay(t) * unit(gradient), eps, low, high))
+            point = task.clip(task.x + metric.shrink(delta + first_step * decay(t) * unit(gradient), eps, low, high))
         nearest.consider(task, point, task.logits(point))
         return nearest.result()
 
     return attack_in_chunks(search, model, x, y, options)
-
-
-def _default_step(task: Task, norm: Norm, to_boundary: Array, gradient: Array) -> Array:
-    """The range of a feature, ten times that under ℓ∞. Without bounds, the linear distance stands in for the range."""
-    widest = Linf().size(task.high - task.low)
-    linear = to_boundary * L2().size(norm.steepest(gradient))
-    return np.where(np.isfinite(widest), widest, linear) * (10 if norm.p == math.inf else 1)

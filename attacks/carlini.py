@@ -25,7 +25,7 @@ def carlini_wagner(
     *,
     norm: NormName = 2,
     confidence: float = 0.0,
-    c: float = 1.0,
+    c: float | None = None,
     search_steps: int | None = None,
     steps: int = 100,
     lr: float = 0.1,
@@ -36,20 +36,22 @@ def carlini_wagner(
     ℓ2 (8 rounds): the distance is ‖δ‖₂², and the rounds search for the least c that succeeds.
     ℓ∞ (24 rounds): it is Σ max(|δᵢ| − τ, 0). A success lowers τ, and a failure raises c.
     ℓ0 (24 rounds): it is ‖δ‖₂². After each success, the features that helped least are fixed at x.
-    The rate falls from `lr` along a cosine in each round.
+    The rate falls from `lr` along a cosine in each round. c starts at 1 for inputs in [0, 1], and follows
+    the scale of others.
     """
-    measure = named_norm(norm, (2, math.inf, 0))
-    rounds = whole_number("search_steps", (8 if measure.p == 2 else 24) if search_steps is None else search_steps)
-    confidence, c = number_in("confidence", confidence), number_in("c", c, "(0, inf)")
+    metric = named_norm(norm, (2, math.inf, 0))
+    rounds = whole_number("search_steps", (8 if metric.p == 2 else 24) if search_steps is None else search_steps)
+    confidence, c = number_in("confidence", confidence), None if c is None else number_in("c", c, "(0, inf)")
     adam = optim.Adam(optim.cosine(number_in("lr", lr, "(0, inf)"), whole_number("steps", steps)))
 
     def search(task: Task) -> Array:
-        nearest = Nearest(task, measure, confidence)
+        nearest = Nearest(task, metric, confidence)
         standing = task[~nearest.fooled]
         if len(standing):
-            weight = np.full_like(standing.rows, c, dtype=task.x.dtype)
-            {2: _under_l2, math.inf: _under_linf, 0: _under_l0}[measure.p](
-                standing, _Descent(nearest, adam, steps), weight, rounds
+            length = standing.typical_length(confidence)
+            weight = length.ravel() ** (1 if metric.p == math.inf else 2) if c is None else 0 * length.ravel() + c
+            {2: _under_l2, math.inf: _under_linf, 0: _under_l0}[metric.p](
+                standing, _Descent(nearest, adam, steps, length), weight, rounds
             )
         return nearest.result()
 
@@ -57,16 +59,17 @@ def carlini_wagner(
 
 
 class TanhSpace:
-    """x = middle + half·tanh(w), so that any w gives a valid input. A feature without two bounds is w itself."""
+    """x = middle + half·tanh(w), so that any w gives a valid input. A feature without two bounds is w·length/2."""
 
-    def __init__(self, low: Array, high: Array) -> None:
+    def __init__(self, low: Array, high: Array, length: Array = 1) -> None:
+        self.length = length / 2  # as the half range is for a bounded feature
         self.low, self.high, self.bounded = low, high, np.isfinite(low) & np.isfinite(high)
         low, high = np.where(self.bounded, low, 0), np.where(self.bounded, high, 0)
         self.middle, self.half, self.all_bounded = (low + high) / 2, (high - low) / 2, bool(self.bounded.all())
 
     def encode(self, x: Array) -> Array:
         # A feature at its bound would need an infinite w, so it starts just inside.
-        return np.where(self.bounded, np.arctanh(divide(x - self.middle, self.half).clip(-0.99, 0.99)), x)
+        return np.where(self.bounded, np.arctanh(divide(x - self.middle, self.half).clip(-0.99, 0.99)), x / self.length)
 
     def decode(self, w: Array) -> tuple[Array, Array]:
         """x, and its derivative with respect to w."""
@@ -74,7 +77,7 @@ class TanhSpace:
         offset = self.half * tanh
         x, slope = self.middle + offset, self.half - offset * tanh
         if not self.all_bounded:
-            x, slope = np.where(self.bounded, x, w), np.where(self.bounded, slope, 1)
+            x, slope = np.where(self.bounded, x, self.length * w), np.where(self.bounded, slope, self.length)
         return clip(x, self.low, self.high), slope
 
 
@@ -85,10 +88,11 @@ class _Descent:
     nearest: Nearest
     adam: optim.Adam
     steps: int
+    length: Array
 
     def __call__(self, task: Task, start: Array, c: Array, distance_gradient: Callable[[Array], Array]) -> PerInput:
         """The last point to succeed (or else the very last), its margin's gradient, and whether it succeeded."""
-        space = TanhSpace(task.low, task.high)
+        space = TanhSpace(task.low, task.high, self.length)
         state = self.adam.init(space.encode(start))
         found = PerInput(point=start.copy(), gradient=np.zeros_like(start), success=np.zeros_like(c, dtype=bool))
 
@@ -145,8 +149,8 @@ def _under_l0(task: Task, descend: _Descent, c: Array, rounds: int) -> None:
             np.where(success, new, old)
             for new, old in ((trial, free), (found.point, point), (found.gradient, gradient))
         )
-        share = np.where(found.success | (c < 100), share, share / 2)
-        c = np.where(found.success, c, np.minimum(10 * c, 1e12))
+        share = np.where(found.success | (c < 100 * descend.length.ravel() ** 2), share, share / 2)
+        c = np.where(found.success, c, np.minimum(10 * c, 1e25))
         help_given = flat(np.where(free, np.abs(gradient * (point - task.x)), np.inf))
         rank = np.argsort(np.argsort(help_given, 1), 1)
         to_fix = np.ceil(share * flat(free).sum(1)) * descend.nearest.fooled[task.rows]

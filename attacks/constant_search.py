@@ -16,5 +16,5 @@ def search_weight(succeeds: Callable[[Array], Array], first: Array, rounds: int)
     for _ in range(rounds):
         success = succeeds(weight)
         works_at, fails_at = np.where(success, weight, works_at), np.where(success, fails_at, weight)
-        unbracketed = np.where(success, weight / 10, weight * 10).clip(1e-15, 1e15)
-        weight = np.where((works_at > 0) & (fails_at > 0), np.sqrt(works_at * fails_at), unbracketed)
+        unbracketed = np.where(success, weight / 10, weight * 10).clip(1e-25, 1e25)
+        weight = np.where((works_at > 0) & (fails_at > 0), np.sqrt(works_at) * np.sqrt(fails_at), unbracketed)

@@ -100,7 +100,9 @@ def checked_goal(y: Array, target: Array, count: int) -> Goal:
 
 def rounding_of(logits: Array) -> Array:
     """How far rounding may move a difference of these logits, for each input."""
-    return 256 * float(np.finfo(logits.dtype).eps) * np.abs(logits).max(1)
+    # A class that is switched off with a logit of −10⁹ says nothing about the precision of the others.
+    scale = np.maximum(np.abs(logits.max(1)), np.minimum(np.abs(logits).max(1), 32))
+    return 256 * float(np.finfo(logits.dtype).eps) * scale
 
 
 @operation

@@ -1,12 +1,13 @@
 """Attacks that follow the gradient within a fixed budget: FGM, FGSM, BIM and PGD."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 from attacks.best import Best
-from attacks.norms import Norm, NormName, each, named_norm
+from attacks.norms import Norm, NormName, each, flat, named_norm
 from attacks.task import Options, Task, attack_in_chunks
 from attacks.threat import Ball
 from minigrad import sigmoid
@@ -31,12 +32,13 @@ def fgm(
     That is the best perturbation for a loss that is linear in x.
     (Goodfellow, Shlens and Szegedy 2015, "Explaining and Harnessing Adversarial Examples".)
     """
-    eps, measure = number_in("eps", eps), named_norm(norm)
-    ascent = _Ascent(eps, measure, 1, lambda loss, g: eps * measure.steepest(g), random_start, restarts)
+    eps, metric = number_in("eps", eps), named_norm(norm)
+    ascent = _Ascent(eps, metric, 1, lambda loss, g: eps * metric.steepest(g), random_start, restarts)
 
     def from_x(task: Task) -> Array:
         logits, loss, gradient = task.gradient(task.x, task.goal.log_odds)
-        point = Ball(task, eps, measure).project(task.x + ascent.step(loss, gradient))
+        _warn_if_flat(gradient)
+        point = Ball(task, eps, metric).project(task.x + ascent.step(loss, gradient))
         if len(wrong := task[task.goal.reached(logits)]):  # a step must not cure an answer that is wrong already
             cured = wrong.rows[~wrong.goal.reached(wrong.logits(point[wrong.rows]))]
             point[cured] = task.x[cured]
@@ -75,9 +77,9 @@ def pgd(
     point of a single run, which is cheaper, and is what training uses.
     (Madry et al. 2018, "Towards Deep Learning Models Resistant to Adversarial Attacks".)
     """
-    eps, steps, measure = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2, 1))
+    eps, steps, metric = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2, 1))
     size = (
-        (10 if measure.p == 1 else 2.5) * eps / steps
+        (10 if metric.p == 1 else 2.5) * eps / steps
         if step_size is None
         else number_in("step_size", step_size, "(0, inf)" if eps else "[0, inf)")
     )
@@ -87,11 +89,9 @@ def pgd(
 
     def step(log_odds: Array, gradient: Array) -> Array:
         # Cross-entropy is log(1 + exp(±log-odds)), so its gradient is this one times a sigmoid.
-        return size * (
-            each(sigmoid(sign * log_odds), gradient) * gradient if raw_gradient else measure.ascent(gradient)
-        )
+        return size * (each(sigmoid(sign * log_odds), gradient) * gradient if raw_gradient else metric.ascent(gradient))
 
-    search = _Ascent(eps, measure, steps, step, random_start, restarts)
+    search = _Ascent(eps, metric, steps, step, random_start, restarts)
     return attack_in_chunks(search.best_point if keep_best else search.last_point, model, x, y, options)
 
 
@@ -103,6 +103,12 @@ def bim(
     (Kurakin, Goodfellow and Bengio 2017, "Adversarial Examples in the Physical World".)
     """
     return pgd(model, x, y, eps, steps, step_size, random_start=False, **settings)
+
+
+def _warn_if_flat(gradient: Array) -> None:
+    if (flat(gradient) == 0).all(1).mean() > 0.5:
+        message = "most inputs have a zero gradient, so this attack says nothing about robustness; use attacks.evaluate"
+        warnings.warn(message, stacklevel=1)
 
 
 @dataclass
@@ -118,13 +124,17 @@ class _Ascent:
 
     def __post_init__(self) -> None:
         if whole_number("restarts", self.restarts) > 1 and not self.random_start:
-            raise ValueError(f"expected random_start with restarts={self.restarts}, or all runs would be the same")
+            raise ValueError(
+                f"expected random starts, as pgd has, with restarts={self.restarts}; all runs would be alike"
+            )
 
     def last_point(self, task: Task, best: Best | None = None) -> Array:
         ball = Ball(task, self.eps, self.norm)
         point = ball.sample(task.rng) if self.random_start else task.x
         for t in range(self.steps):
             logits, loss, gradient = task.gradient(point, task.goal.log_odds)
+            if best and not t:
+                _warn_if_flat(gradient)
             if best and (t or self.random_start):
                 best.offer(task, point, task.goal.reached(logits), loss)
             point = ball.project(

@@ -14,7 +14,7 @@ from minigrad.arrays import Array
 from minigrad.checks import checked_inputs
 from minigrad.device import array_module, beside
 
-_BISECTIONS, _HALVINGS, _STARTS = 12, 6, 100
+_BISECTIONS, _STEP_TRIALS, _STARTS = 12, 6, 100
 _ROWS_AT_ONCE = 250
 
 
@@ -32,10 +32,11 @@ def hop_skip_jump(
 
     The normal is the mean of random directions, weighted by whether a tiny step along each fools the model.
     The first point is noise, or one of `starts`; a targeted attack usually needs some of the target class.
-    Each input costs at most `queries` queries.
+    Each input costs at most `queries` queries. Round t has 30√t probes where the paper has 100√t, and bisects
+    a fixed 12 times; more and rougher rounds get nearer on a small budget.
     (Chen, Jordan and Wainwright 2020, "HopSkipJumpAttack: A Query-Efficient Decision-Based Attack".)
     """
-    measure, budget = named_norm(norm, (2, math.inf)), queries_left(queries, options) - 1
+    metric, budget = named_norm(norm, (2, math.inf)), queries_left(queries, options) - 1
     if (
         starts is not None
         and (starts := checked_inputs(starts, options.get("bounds", (0, 1)))).shape[1:] != np.shape(x)[1:]
@@ -46,24 +47,19 @@ def hop_skip_jump(
         best = Best(task)
         task = task[~best.fooled]
         point, found, left = _first_points(task, starts, budget)
-        task, point, left = task[found], point[found], left[found]
+        task, point = task[found], point[found]
         for t in itertools.count(1):
-            best.offer(task, point, np.ones_like(left, dtype=bool), -measure.size(point - task.x).ravel())
-            probes = int(30 * math.sqrt(t))
-            left = left - (_BISECTIONS + probes + _HALVINGS)
-            going = left >= _BISECTIONS
-            last = ~going & (left + probes + _HALVINGS >= 0)
-            if last.any():
-                edge = _bisect(task[last], point[last], measure)
-                best.offer(task[last], edge, last[last], -measure.size(edge - task.x[last]).ravel())
-            task, point, left = task[going], point[going], left[going]
             if not len(task):
                 break
-            point = _bisect(task, point, measure)
-            distance = measure.size(point - task.x)
-            best.offer(task, point, going[going], -distance.ravel())
-            direction = measure.steepest(task.usable(_normal(task, point, probes), point))
-            point = _step(task, point, distance / math.sqrt(t) * direction)
+            if left >= _BISECTIONS:
+                point, left = _bisect(task, point, metric), left - _BISECTIONS
+            distance = metric.size(point - task.x)
+            best.offer(task, point, found[found], -distance.ravel())  # every one of these points fools the model
+            probes = min(int(30 * math.sqrt(t)), left - _STEP_TRIALS - _BISECTIONS)
+            if probes < 2:
+                break
+            direction = metric.steepest(task.usable(_normal(task, point, probes), point))
+            point, left = _step(task, point, distance / math.sqrt(t) * direction), left - probes - _STEP_TRIALS
         return best.result()
 
     return query_in_chunks(search, model, x, y, options)
@@ -74,17 +70,17 @@ def _fools(task: Task, point: Array) -> Array:
     return task.goal.secured(task.logits(point))
 
 
-def _first_points(task: Task, starts: Array, budget: int) -> tuple[Array, Array, Array]:
+def _first_points(task: Task, starts: Array, budget: int) -> tuple[Array, Array, int]:
     """A point for each input, whether it fools the model, and the queries left."""
     point, found = task.x.copy(), np.zeros_like(task.rows, dtype=bool)
-    left = np.full_like(task.rows, budget)
+    left = budget
     for attempt in range(min(budget, _STARTS + (0 if starts is None else len(starts)))):
         waiting = task[~found]
         if not len(waiting):
             break
         given = starts is not None and attempt < len(starts)
         trial = waiting.clip(beside(starts[attempt], point) + 0 * waiting.x if given else _noise(waiting, attempt))
-        point[~found], left = trial, left - ~found
+        point[~found], left = trial, left - 1
         found[~found] = _fools(waiting, trial)
     return point, found, left
 
@@ -135,7 +131,7 @@ def _normal(task: Task, point: Array, probes: int) -> Array:
 def _step(task: Task, point: Array, step: Array) -> Array:
     """The longest of step, step/2, ... that still fools the model; or no step."""
     point, waiting = point.copy(), array_module(point).arange(len(point))
-    for halving in range(_HALVINGS):
+    for halving in range(_STEP_TRIALS):
         part = task[waiting]
         fooled = _fools(part, trial := part.clip(point[waiting] + step[waiting] / 2**halving))
         point[waiting[fooled]], waiting = trial[fooled], waiting[~fooled]

@@ -9,7 +9,7 @@ import numpy as np
 
 from attacks.best import Best
 from attacks.black_box import queries_left, query_in_chunks
-from attacks.norms import L2, Linf, NormName, clip, divide, each, inner, named_norm
+from attacks.norms import L2, Linf, NormName, divide, each, inner, named_norm
 from attacks.task import Options, Task
 from attacks.threat import Ball
 from minigrad.arrays import Array
@@ -39,14 +39,14 @@ def square(
     Each input is sent to the model at most `queries` times, and no more once it fools the model.
     (Andriushchenko, Croce, Flammarion and Hein 2020, "Square Attack".)
     """
-    eps, measure = number_in("eps", eps), named_norm(norm, (math.inf, 2))
+    eps, metric = number_in("eps", eps), named_norm(norm, (math.inf, 2))
     trials, first_area = queries_left(queries, options) - 1, number_in("first_area", first_area, "(0, 1]")
-    pattern, propose = (_stripes, _flip_square) if isinstance(measure, Linf) else (_bumps, _move_mass)
+    pattern, propose = (_stripes, _flip_square) if isinstance(metric, Linf) else (_bumps, _move_mass)
 
     def search(task: Task) -> Array:
         best = Best(task)
         task = task[~best.fooled]
-        ball, point, top = Ball(task, eps, measure), task.x.copy(), best.score[task.rows]
+        ball, point, top = Ball(task, eps, metric), task.x.copy(), best.score[task.rows]
         for t in range(trials):
             if not len(task):
                 break
@@ -123,7 +123,7 @@ def _random_bump(images: Array, sides: tuple[int, int], rng: np.random.Generator
 
 def _on_sphere(delta: Array, ball: Ball) -> Array:
     delta = delta.reshape(ball.centre.shape)
-    return clip(ball.centre + delta * divide(ball.radius, L2().size(delta)), ball.low, ball.high)
+    return ball.at(delta * divide(ball.radius, L2().size(delta)))
 
 
 def _bumps(ball: Ball, rng: np.random.Generator) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from attacks.goal import Goal, checked_goal
-from attacks.norms import clip
+from attacks.norms import L2, Linf, clip, divide, each
 from minigrad import Tensor, vjp
 from minigrad.arrays import Array, Seed, map_tree
 from minigrad.checks import Bounds, checked_inputs, checked_logits, require_finite
@@ -96,6 +96,14 @@ class Task:
         logits, of_loss = self.linearize(point)
         return logits, *of_loss(loss)
 
+    def typical_length(self, confidence: float = 0.0) -> Array:
+        """For each input, the widest range of a feature; without bounds, the ℓ2 distance to the linearised boundary."""
+        widest = Linf().size(self.high - self.low)
+        if not np.isfinite(widest).all():
+            _, margin, gradient = self.gradient(self.x, self.goal.margin)
+            widest = np.where(np.isfinite(widest), widest, divide(each(np.abs(confidence - margin), widest), L2().size(gradient)))
+        return widest + (widest == 0)
+
     def usable(self, gradient: Array, point: Array) -> Array:
         """The gradient without the parts that push a feature against a bound that it is at already."""
         low, high = self._just_inside
@@ -125,7 +133,10 @@ def attack_in_chunks(
 ) -> Array:
     """Run `search` on every chunk of x, and join its results on x's device."""
     if unknown := set(options) - set(Options.__annotations__):
-        raise TypeError(f"expected keywords that this attack knows, got {', '.join(sorted(unknown))}")
+        shared = ", ".join(Options.__annotations__)
+        raise TypeError(f"expected this attack's own keywords or {shared}, got {', '.join(sorted(unknown))}")
+    if not callable(model):
+        raise TypeError(f"expected a model with gradients, got {type(model).__name__}; attacks.square needs none")
     bounds = options.get("bounds", (0, 1))
     x = checked_inputs(x, bounds)
     least_likely = isinstance(target := options.get("target"), str) and target == "least-likely"
@@ -137,14 +148,13 @@ def attack_in_chunks(
         return x.copy()
     model, inputs = for_inference(model, x)
     model = without_softmax(model)  # probabilities round to 0 and 1, and then have no gradient
+    lowest, highest = _rounded_inwards(bounds, x.dtype)
     parts = chunks_for(model, inputs)
     seeds = np.random.default_rng(options.get("rng")).integers(2**63, size=len(parts))
 
     def attack(i: int) -> Array:
         chunk = inputs[parts[i]].copy()
-        low, high = (
-            np.zeros_like(chunk) + beside(limit, chunk) for limit in ((-np.inf, np.inf) if bounds is None else bounds)
-        )
+        low, high = np.minimum(chunk, beside(lowest, chunk)), np.maximum(chunk, beside(highest, chunk))
         task = Task(model, chunk, goal[parts[i]], low, high, None, np.random.default_rng(seeds[i]), None).afresh()
         if mask is not None:
             task = task.only(to_device(mask[parts[i]], device_of(chunk)))
@@ -158,6 +168,16 @@ def attack_in_chunks(
     numbers = range(len(parts))
     results = run_all(attack, numbers, device_of(inputs)) if threads else list(map(attack, numbers))
     return to_device(np.concatenate(results), device_of(x))
+
+
+def _rounded_inwards(bounds: Bounds, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds in x's precision. As a float32, 0.8 would lie above 0.8."""
+    low, high = map(to_numpy, (-np.inf, np.inf) if bounds is None else bounds)
+    lowest, highest, up = low.astype(dtype), high.astype(dtype), dtype.type(np.inf)
+    return (
+        np.where(lowest < low, np.nextafter(lowest, up), lowest),
+        np.where(highest > high, np.nextafter(highest, -up), highest),
+    )
 
 
 def checked_mask(mask: Any, x: Array) -> np.ndarray | None:

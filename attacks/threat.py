@@ -4,9 +4,14 @@ import copy
 
 import numpy as np
 
-from attacks.norms import Linf, Norm, clip
+from attacks.norms import Linf, Norm, clip, each
 from attacks.task import Task
 from minigrad.arrays import Array
+
+
+def rounding_slack(x: Array, eps: float) -> Array:
+    """How far rounding may move each feature of x + δ. A ball leaves room for it, so no result is outside by a hair."""
+    return float(np.finfo(x.dtype).eps) * (0.501 * np.abs(x) + 2 * eps)
 
 
 class Ball:
@@ -14,30 +19,30 @@ class Ball:
 
     def __init__(self, task: Task, eps: float, norm: Norm) -> None:
         self.centre, self.low, self.high, self.norm = task.x, task.low, task.high, norm
-        # Computing x + δ rounds. The radius leaves room for that, so that no result lies outside by a hair.
-        rounding = float(np.finfo(task.x.dtype).eps)
+        self.radius = np.full_like(
+            each(task.rows, task.x), eps * (1 - 16 * np.finfo(task.x.dtype).eps), dtype=task.x.dtype
+        )
+        self.slack = rounding_slack(task.x, eps)
         if isinstance(norm, Linf):
-            self.radius = (eps - rounding * (np.abs(task.x) + 2 * eps)).clip(0, np.inf)
-            self.low, self.high = (
-                np.maximum(task.x - self.radius, self.low),
-                np.minimum(task.x + self.radius, self.high),
-            )
-        else:
-            self.radius = (eps - rounding * (norm.size(task.x) + 16 * eps)).clip(0, np.inf)
+            reach = (eps - self.slack).clip(0, np.inf)
+            self.low, self.high = np.maximum(task.x - reach, self.low), np.minimum(task.x + reach, self.high)
 
     def __getitem__(self, keep: Array) -> "Ball":
         ball = copy.copy(self)
-        ball.centre, ball.low, ball.high, ball.radius = (
-            a[keep] for a in (self.centre, self.low, self.high, self.radius)
-        )
+        for name in ("centre", "low", "high", "radius", "slack"):
+            setattr(ball, name, getattr(self, name)[keep])
         return ball
+
+    def at(self, delta: Array) -> Array:
+        """x + δ within the bounds, rounded towards x."""
+        return clip(self.centre + (delta - clip(delta, -self.slack, self.slack)), self.low, self.high)
 
     def project(self, point: Array) -> Array:
         """A point of the ball near `point`: under ℓ∞ and ℓ1 the nearest."""
-        if not isinstance(self.norm, Linf):  # an ℓ∞ ball is a box, and already part of low and high
-            x = self.centre
-            point = x + self.norm.shrink(point - x, self.radius, self.low - x, self.high - x)
-        return clip(point, self.low, self.high)
+        if isinstance(self.norm, Linf):  # an ℓ∞ ball is a box, and already part of low and high
+            return clip(point, self.low, self.high)
+        x = self.centre
+        return self.at(self.norm.shrink(point - x, self.radius, self.low - x, self.high - x))
 
     def sample(self, rng: np.random.Generator) -> Array:
         """A uniform draw from the ball, clipped to the bounds."""

@@ -14,7 +14,7 @@ from minigrad import logits
 from minigrad.arrays import Array, Seed
 from minigrad.checks import Bounds, checked_inputs, number_in, whole_number
 from minigrad.device import device_of, to_device, to_numpy
-from minigrad.inference import Model, for_inference
+from minigrad.inference import Model, for_inference, without_softmax
 from minigrad.nn import Module, cross_entropy, log_softmax
 
 
@@ -34,7 +34,7 @@ def transfer(
     if not models:
         raise ValueError("expected at least one source model, got none")
     x = checked_inputs(x)
-    views, inputs = zip(*(for_inference(model, x) for model in models), strict=True)
+    views, inputs = zip(*(for_inference(without_softmax(model), x) for model in models), strict=True)
     ensemble = (
         views[0] if len(views) == 1 else lambda point: sum(log_softmax(view(point)) for view in views) / len(views)
     )
@@ -55,7 +55,8 @@ def train_substitute(
     """Teach `substitute` to answer as the black box does, from its labels for at most `queries` inputs.
 
     The inputs start as `seeds`. Each round fits the substitute for `steps` steps, then doubles the inputs with
-    x ± step_size·sign(∇ₓ F_label(x)), which is where the substitute's answer changes fastest.
+    x ± step_size·sign(∇ₓ F_label(x)), where the substitute's answer changes fastest. The sign comes from the
+    log-odds, which gives the same without saturating.
     (Papernot et al. 2017, "Practical Black-Box Attacks against Machine Learning".)
     """
     x, rng = to_numpy(checked_inputs(seeds, bounds)), np.random.default_rng(rng)

@@ -9,7 +9,7 @@ from minigrad import Tensor, detach, operation
 from minigrad.arrays import Array
 from minigrad.checks import whole_number
 from minigrad.device import beside
-from minigrad.inference import Model
+from minigrad.inference import Model, without_softmax
 
 
 def bpda(exact: Callable[[Array], Array], smooth: Callable[[Array], Array] = lambda x: x) -> Callable[[Array], Array]:
@@ -35,5 +35,5 @@ def _with_value(stand_in: Array, *, value: Array) -> tuple:
 
 def eot(model: Model, samples: int = 10) -> Model:
     """Expectation over transformation: the mean logits of several calls to a model that is random."""
-    samples = whole_number("samples", samples)
+    model, samples = without_softmax(model), whole_number("samples", samples)
     return lambda x: sum(model(x) for _ in range(samples)) / samples

@@ -7,7 +7,7 @@ from typing import Any
 import attacks
 import minigrad
 from defenses.certificates import METHODS, certify
-from experiments.options import add_data_and_device, norm_name, plain_name
+from experiments.options import add_data_and_device, budget, norm_name, plain_name
 from minigrad.checks import number_in, whole_number
 from minigrad.nn import Module
 
@@ -19,14 +19,14 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="the same, as an option")
     add_data_and_device(parser)
     parser.add_argument(
-        "--eps", type=float, help="the budget, for pixels in [0, 1] (default: 0.3, and 1.5 under norm 2)"
+        "--eps", type=budget, help="the budget, for pixels in [0, 1] (default: 0.3, and 1.5 under norm 2)"
     )
     parser.add_argument("--norm", default="inf", choices=["inf", "2"], type=norm_name, help="(default: inf)")
     parser.add_argument("--count", type=int, help="use only the first COUNT test images (default: all)")
     parser.add_argument(
         "--curve",
         nargs="*",
-        type=float,
+        type=budget,
         metavar="EPS",
         help="add the accuracy at these budgets, or at six up to 1.5 eps",
     )
@@ -56,7 +56,11 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     x, y = (array[:count] for array in minigrad.data.mnist(options.data).test)
     # First, so that a layer that cannot be bounded is refused before the attacks have run.
     certified = certify(model, x, y, eps, options.certify, norm=options.norm) if options.certify else None
-    curve = False if options.curve is None else options.curve or True
+    curve = (
+        False
+        if options.curve is None
+        else [number_in("each eps of the curve", e, allowed) for e in options.curve] or True
+    )
     report = attacks.evaluate(
         model,
         x,

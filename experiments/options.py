@@ -8,6 +8,14 @@ def plain_name(text: str) -> str:
     return text.lower().replace("_", "-")
 
 
+def budget(text: str) -> float:
+    """A number, or a fraction such as 8/255."""
+    numerator, _, denominator = text.partition("/")
+    if float(denominator or 1) == 0:
+        raise ValueError(text)
+    return float(numerator) / float(denominator or 1)
+
+
 def norm_name(text: str) -> str:
     return plain_name(text).removeprefix("l")
 

@@ -11,7 +11,7 @@ from typing import Any
 import attacks
 import minigrad
 from defenses.checkpoint import digest
-from experiments.options import add_data_and_device, norm_name, plain_name
+from experiments.options import add_data_and_device, budget, norm_name, plain_name
 from experiments.recipe import ATTACKS, MODELS, OPTIMIZERS, Recipe
 from minigrad.nn import Module
 
@@ -38,7 +38,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     setting("fresh-batches", "take extragradient's second gradient on a new batch", action="store_true")
     setting("attack", "what to train against", choices=ATTACKS, type=plain_name)
     setting("norm", "the norm of the attack", choices=["inf", "2"], type=norm_name)
-    setting("eps", "the budget to withstand, for pixels in [0, 1]", type=float)
+    setting("eps", "the budget to withstand, for pixels in [0, 1]", type=budget)
     setting("steps", "PGD steps in training (default: growing from 2 to 8)", type=int)
     setting("epochs", "passes over the data", type=int)
     setting("batch-size", "inputs for each step", type=int)

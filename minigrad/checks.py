@@ -65,7 +65,8 @@ def _checked_bounds(bounds: Any, x: Array) -> tuple[np.ndarray, np.ndarray]:
     except (TypeError, ValueError):
         pass
     raise ValueError(
-        f"expected bounds (low, high) with low ≤ high, each a number or of shape {x.shape[1:]}, got {bounds!r}"
+        f"expected bounds (low, high) with low ≤ high, each a number (np.inf for no limit) or of shape {x.shape[1:]}, "
+        f"got {repr(bounds)[:80]}"
     )
 
 

@@ -34,5 +34,10 @@ def _register(function: np.ufunc) -> None:
         return function(x, *args, **kwargs), lambda g: slope * g
 
 
+@replaces(np.floor_divide)
+def floor_divide(a: Array, b: Array) -> Array:
+    return np.floor(a / b)
+
+
 for _function in (np.round, np.around, np.rint, np.floor, np.ceil, np.trunc, np.sign):
     _register(_function)  # type: ignore[arg-type]

@@ -21,7 +21,7 @@ from attacks.hop_skip import hop_skip_jump
 from attacks.norms import NormName, named_norm
 from attacks.square_search import square
 from attacks.task import Options, Task, attack_in_chunks, checked_mask
-from attacks.threat import Ball
+from attacks.threat import Ball, rounding_slack
 from attacks.transferring import train_substitute
 from minigrad.arrays import Array, Seed
 from minigrad.checks import Bounds, checked_inputs, checked_labels, number_in
@@ -54,9 +54,13 @@ def evaluate(
     whole wave stands; with `thorough`, or if the model hides its gradients, they run on all. `curve` adds the
     accuracy at other budgets: a list of them, or True for six up to 1.5·eps.
     """
-    started, eps, measure = time.perf_counter(), number_in("eps", eps), named_norm(norm, (math.inf, 2))
+    started, eps, metric = time.perf_counter(), number_in("eps", eps), named_norm(norm, (math.inf, 2))
     extra = (
-        [eps * share for share in (0, 0.25, 0.5, 0.75, 1.25, 1.5)] if curve is True else [] if curve is False else curve
+        [eps * share for share in (0, 0.25, 0.5, 0.75, 1.25, 1.5)]
+        if curve is True
+        else []
+        if curve is False or curve is None
+        else curve
     )
     budgets = sorted({eps, *(number_in("each eps of the curve", value) for value in extra)})
     device, x = device_of(x), to_numpy(checked_inputs(x, bounds))
@@ -70,7 +74,7 @@ def evaluate(
     clean, accuracies = judge(model, x, y, diagnosis.draws)[0], {}
 
     with minigrad.straight_through(), tqdm(desc="attacking", unit=" attacks", disable=not progress) as bar:
-        standings = Standings(diagnosis, x, y, measure, options, bar)
+        standings = Standings(diagnosis, x, y, metric, options, bar)
         for budget in budgets:  # a point within a small budget is also within a larger one
             if budget:
                 _run_attacks(standings, budget, thorough)
@@ -88,7 +92,7 @@ def evaluate(
         clean_accuracy=float(clean.mean()),
         robust_accuracy=accuracies[eps],
         eps=eps,
-        norm=str(measure),
+        norm=str(metric),
         adversarial=to_device(points, device),
         robust=robust > 0.5,
         stages=stages,
@@ -104,13 +108,14 @@ def _run_attacks(standings: Standings, eps: float, thorough: bool) -> None:
     run = functools.partial(standings.attack, eps=eps)
     if found.has_gradients:
         _with_gradients(standings, run, thorough)
-    if found.draws == 1 or found.hides_gradients:  # random search cannot tell a gain from noise
-        _without_gradients(standings, run, thorough)
+    before = standings.correct.sum()
+    _without_gradients(standings, run, thorough)
+    standings.broken_without_gradients += before - standings.correct.sum()
 
 
 def _with_gradients(standings: Standings, run: Callable[..., np.ndarray], thorough: bool) -> None:
     everyone = np.arange(len(standings.x))
-    climb = functools.partial(apgd, early_stop=standings.diagnosis.draws == 1)  # a lucky draw is no reason to stop
+    climb = functools.partial(apgd, early_stop=not standings.diagnosis.is_noisy)  # a lucky draw is no reason to stop
     run("APGD-CE, short", climb, everyone, steps=20)
     logits = to_numpy(minigrad.logits(standings.diagnosis.exposed, standings.x))
     targets = np.argsort(-np.where(one_hot(standings.y, logits.shape[1]), np.inf, logits), 1)[:, 1 : _TARGETS + 1]
@@ -132,6 +137,8 @@ def _without_gradients(standings: Standings, run: Callable[..., np.ndarray], tho
     run("Square, short", square, everyone, queries=200)
     # If so little effort beats the gradients, their ranking of the inputs is not to be trusted either.
     thorough = thorough or before - len(standings.survivors()) > max(1, 0.01 * before)
+    if found.is_noisy and not thorough:
+        return  # longer searches cannot tell their small gains from the noise
     if found.hides_gradients and len(standings.survivors()):
         run("transfer", _through_substitute(standings), everyone)
 
@@ -199,9 +206,12 @@ def _checked_again(model: Model, standings: Standings, eps: float) -> np.ndarray
 def _warnings_after(standings: Standings, eps: float) -> list[str]:
     """Signs of masked gradients that only show once attacks have run."""
     found, survivors, warnings = standings.diagnosis, standings.survivors()[-50:], []
-    by_black_box = sum(
-        stage.broken for name, stage in standings.stages.items() if name.startswith(("Square", "Hop", "transfer"))
-    )
+    by_black_box = standings.broken_without_gradients
+    movable = standings.x if (mask := standings.options.get("mask")) is None else standings.x * mask
+    if eps and float(rounding_slack(np.abs(movable).max(), eps)) > 0.02 * eps:
+        warnings.append(
+            f"Some features are too large for {movable.dtype} to change them by eps. Rescale them, or use float64."
+        )
     if found.has_gradients and by_black_box >= max(2, 0.01 * len(standings.x)):
         warnings.append(
             f"Black-box attacks beat white-box ones on {by_black_box:.0f} inputs, a sign of masked gradients. An "

@@ -29,7 +29,7 @@ class Standings:
         self.correct, self.margin, self.settled = judge(diagnosis.single, x, y, diagnosis.draws)
         self.settled |= self.correct == 0
         self.stages: dict[str, Stage] = {}
-        self.bar = bar
+        self.bar, self.broken_without_gradients = bar, 0.0
 
     def survivors(self) -> np.ndarray:
         """The inputs that still stand, those nearest to falling first."""

@@ -110,3 +110,30 @@ def test_it_is_stronger_than_pgd_on_the_robust_model(digits):
 def test_mistakes(change, message):
     with pytest.raises(ValueError, match=message):
         attacks.evaluate(**{"model": lambda x: x, "x": [[0.6, 0.4]], "y": [0], "eps": 0.1} | change)
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [
+        lambda f, rng: lambda v: f(v + 1e-4 * np.sin(1e6 * v)) + 1e-6 * rng.normal(size=(len(v), 5)),
+        lambda f, rng: lambda v: np.log(nn.softmax(1e5 * f(v)) + 1e-12),
+        lambda f, rng: lambda v: 100 * nn.softmax(1e5 * f(v)),
+        lambda f, rng: lambda v: f((v * 1e4 + 0.5) // 1 / 1e4),
+    ],
+)
+def test_combined_disguises(linear, disguise):
+    model, x, y, radii = linear
+    report = attacks.evaluate(disguise(model, np.random.default_rng(0)), x[:40], y[:40], 0.2, bounds=None)
+    assert_array_equal(report.robust, radii["inf"][:40] > 0.2)
+    assert report.warnings
+
+
+def test_a_large_feature_takes_nothing_from_the_budget_of_the_others():
+    x = np.array([[1e6, 0.02], [1e6, 0.05]], "f")
+    report = attacks.evaluate(lambda v: v[:, 1:] * np.array([-1, 1], "f"), x, [1, 1], 0.1, norm=2, bounds=None)
+    assert report.robust_accuracy == 0 and "too large for float32" in report.warnings[-1]
+
+
+def test_one_real_score_is_refused_as_ambiguous():
+    with pytest.raises(ValueError, match="threshold is unknown"):
+        attacks.evaluate(lambda v: v[:, 0], [[0.6, 0.4]], [1], 0.5)

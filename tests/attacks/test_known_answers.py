@@ -274,3 +274,28 @@ def test_measure():
     assert (outcome.success.tolist(), outcome.predicted.tolist()) == ([True, False, True], [1, 0, 1])
     assert_allclose([*outcome.distances, outcome.median_distance], [0.5, 0.1, 0.3, 0.5])
     assert attacks.measure(identity, P, [0], [[0.6, 0.7]], norm=0).distances == 1
+
+
+@pytest.mark.parametrize("attack", [attacks.deepfool, attacks.fmn, attacks.carlini_wagner, attacks.hop_skip_jump])
+@pytest.mark.parametrize(("scale", "bounded"), [(1, True), (1e4, True), (1e4, False), (1e-4, False)])
+def test_neither_units_nor_a_switched_off_class_matter(attack, scale, bounded):
+    def model(v):
+        return np.concatenate([v / scale, 0 * v[:, :1] - 1e9], 1)
+
+    x = (scale * P).astype("f")
+    outcome = attacks.measure(
+        model, x, [0], attack(model, x, [0], bounds=(0, scale) if bounded else None, rng=0), norm=2
+    )
+    assert_allclose(outcome.median_distance / scale, 0.14142, rtol=0.04)
+
+
+def test_a_softmax_inside_an_ensemble_or_eot_is_left_off():
+    model = nn.Sequential(lambda x: 1e5 * x, nn.Softmax())
+    assert attacks.transfer([model, model], P, [0], 0.11, attack=attacks.bim).argmax() == 1
+    assert attacks.bim(attacks.eot(model, 2), P, [0], 0.11).argmax() == 1
+
+
+def test_bounds_hold_in_a_coarser_precision_and_a_flat_model_is_pointed_out():
+    assert attacks.fgsm(identity, P.astype("f"), [0], 0.5, bounds=(0.1, 0.8)).astype(float).max() <= 0.8
+    with pytest.warns(UserWarning, match="zero gradient"):
+        attacks.pgd(np.round, P, [0], 0.01)
