@@ -100,12 +100,10 @@ class _Descent:
             point, slope = space.decode(w)
             logits, _, gradient = task.gradient(point, task.goal.margin)
             fooled = self.nearest.consider(task, point, logits, failures_too=state.steps == self.steps - 1)
-            fresh = fooled | ~found.success
-            found.point[fresh], found.gradient[fresh], found.success = (
-                point[fresh],
-                gradient[fresh],
-                found.success | fooled,
-            )
+            # A round that starts from a success must still have one late in its run, to show that c is enough.
+            counts = fooled & (2 * state.steps >= self.steps - 1)
+            fresh, found.success = counts | ~found.success, found.success | counts
+            found.point[fresh], found.gradient[fresh] = point[fresh], gradient[fresh]
             return (distance_gradient(point - task.x) - each(c * ~fooled, w) * gradient) * slope
 
         for _ in range(self.steps):
