@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-attacks
+.PHONY: demo test lint benchmark benchmark-attacks benchmark-defenses more-peers
 
 demo: $(VENV)/has-base
 	$(BIN)/python examples/01_quickstart.py
@@ -22,11 +22,18 @@ MEASURE = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 benchmark: $(VENV)/has-peers
 	$(MEASURE) benchmarks
 
-# torchattacks asks for a torchvision that does not import beside this PyTorch, and needs none.
-benchmark-attacks: $(VENV)/has-peers
-	$(BIN)/python -m pip install --quiet --no-deps torchattacks adversarial-robustness-toolbox
+benchmark-attacks: more-peers
 	$(MEASURE) benchmarks.each_attack
 	$(MEASURE) benchmarks.evaluation
+
+benchmark-defenses: more-peers
+	$(MEASURE) benchmarks.training_methods
+	$(MEASURE) benchmarks.certificates
+
+# These ask for versions of torchvision and NumPy that do not fit this environment, and run without them.
+more-peers: $(VENV)/has-peers
+	$(BIN)/python -m pip install --quiet appdirs statsmodels
+	$(BIN)/python -m pip install --quiet --no-deps torchattacks adversarial-robustness-toolbox auto_LiRPA==0.3
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -101,7 +101,9 @@ class Task:
         widest = Linf().size(self.high - self.low)
         if not np.isfinite(widest).all():
             _, margin, gradient = self.gradient(self.x, self.goal.margin)
-            widest = np.where(np.isfinite(widest), widest, divide(each(np.abs(confidence - margin), widest), L2().size(gradient)))
+            widest = np.where(
+                np.isfinite(widest), widest, divide(each(np.abs(confidence - margin), widest), L2().size(gradient))
+            )
         return widest + (widest == 0)
 
     def usable(self, gradient: Array, point: Array) -> Array:

@@ -13,7 +13,8 @@ from attacks.threat import Ball
 from defenses.ascent import ascend
 from defenses.objectives import Batch, gaussian, ordinary
 from minigrad.arrays import Array
-from minigrad.checks import number_in, whole_number
+from minigrad.checks import number_in
+from minigrad.conv.windows import pair
 from minigrad.device import to_numpy
 from minigrad.frozen import freeze
 from minigrad.nn import Module, cross_entropy, log_softmax
@@ -43,8 +44,8 @@ class _UnderAttack:
     def settings_at(self, progress: float) -> tuple[float, int, float]:
         """The attack's ε, steps and step size when this share of the run is done."""
         eps = self.eps * (min(1.0, progress / self.ramp) if self.ramp else 1.0)
-        first, last = self.steps if isinstance(self.steps, tuple | list) else (self.steps, self.steps)
-        steps = round((1 - progress) * whole_number("steps", first) + progress * whole_number("steps", last))
+        first, last = pair("steps", self.steps)
+        steps = round((1 - progress) * first + progress * last)
         stride = 4 if named_norm(self.norm).p == 1 else 1  # projecting onto an ℓ1 ball takes most of a step back
         return eps, steps, stride * min(2 / steps, 1.25) * eps if self.step_size is None else self.step_size
 

@@ -16,8 +16,8 @@ class IntervalBounds:
     """κ·L(z, y) + (1 − κ)·L(ẑ, y), where ẑ are the worst logits that interval bounds allow within ε.
 
     The bounds of an untrained network are huge, so ε grows from 0 during the share `ramp` of the run, slowly
-    at first. Meanwhile κ falls from 1 to `final_kappa`. The history's accuracy is that of ẑ: the share of
-    training inputs certified at the current ε.
+    at first. Meanwhile κ falls from 1 to `final_kappa`. The history's accuracy is that of ẑ, which is about the
+    share certified at the current ε. The bounds use batch norm's running statistics.
     (Gowal et al. 2018, "On the Effectiveness of Interval Bound Propagation for Training Verifiably Robust Models".)
     """
 
@@ -38,7 +38,9 @@ class IntervalBounds:
         eps, kappa = self.settings_at(batch.progress)
         worst = -interval_margins(model, batch.x, batch.y, eps, norm=self.norm, bounds=batch.bounds)
         loss = (1 - kappa) * cross_entropy(worst, batch.y)
-        return loss + kappa * cross_entropy(model(batch.x), batch.y) if kappa else loss, worst
+        if kappa or not model.treats_inputs_separately:  # batch norm gathers its statistics from the clean pass
+            loss = loss + kappa * cross_entropy(model(batch.x), batch.y)
+        return loss, worst
 
     def settings_at(self, progress: float) -> tuple[float, float]:
         """ε and κ when this share of the run is done."""

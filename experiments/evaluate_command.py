@@ -1,12 +1,14 @@
 """`minigrad evaluate`: how robust is a saved model?"""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
 import attacks
 import minigrad
-from defenses.certificates import METHODS, certify
+from defenses.certificates import certify
+from defenses.certificates.margins import BOUNDING_METHODS
 from experiments.options import add_data_and_device, budget, norm_name, plain_name
 from minigrad.checks import number_in, whole_number
 from minigrad.nn import Module
@@ -31,14 +33,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="add the accuracy at these budgets, or at six up to 1.5 eps",
     )
     parser.add_argument("--thorough", action="store_true", help="run the long attacks on every image")
-    parser.add_argument(
-        "--certify",
-        nargs="?",
-        const="crown",
-        choices=METHODS,
-        type=plain_name,
-        help="also prove a lower bound, by this method (default: crown)",
-    )
+    parser.add_argument("--certify", action="store_true", help="also prove a lower bound")
+    parser.add_argument("--method", choices=BOUNDING_METHODS, type=plain_name, help="how to certify (default: crown)")
     parser.add_argument("--seed", type=int, default=0, help="decides every random draw (default: 0)")
     parser.add_argument("--output", type=Path, metavar="FILE", help="also save the report, as a new JSON file")
 
@@ -54,8 +50,11 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     model = _load(options.file or options.model, options.device)
     count = None if options.count is None else whole_number("count", options.count)
     x, y = (array[:count] for array in minigrad.data.mnist(options.data).test)
+    method = options.method or ("crown" if options.certify else None)
+    if method:
+        print(f"Certifying {len(x):,} images with {method}", file=sys.stderr)
     # First, so that a layer that cannot be bounded is refused before the attacks have run.
-    certified = certify(model, x, y, eps, options.certify, norm=options.norm) if options.certify else None
+    certified = certify(model, x, y, eps, method, norm=options.norm) if method else None
     curve = (
         False
         if options.curve is None
@@ -72,8 +71,8 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
         rng=whole_number("seed", options.seed, 0),
         progress=True,
     )
-    if certified is not None:
-        report = report.with_certificates(certified, options.certify)
+    if method:
+        report = report.with_certificates(certified, method)
     if options.output:
         report.save(options.output)
     return report.as_dict(), str(report)

@@ -9,13 +9,14 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import OptimizeResult
 
 from attacks import fmn
 from attacks.norms import Linf
 from defenses.certificates.crown import Crown
 from defenses.certificates.margins import in_parts, largest_radius
 from defenses.certificates.problem import Problem
-from defenses.certificates.program import NetworkProgram
+from defenses.certificates.program import TOLERANCE, NetworkProgram
 from defenses.certificates.steps import Affine, steps_of
 from minigrad.arrays import Array, as_floats
 from minigrad.checks import Bounds, number_in
@@ -23,7 +24,7 @@ from minigrad.device import device_of, to_device, to_numpy
 from minigrad.inference import Model, logits, without_softmax
 from minigrad.nn import Module
 
-_TOLERANCE = 1e-6  # HiGHS's own
+_WIDEST_GAP = 0.01  # between the two ends of a finished bracket, as a share of the upper
 _OPTIMAL, _OUT_OF_TIME, _INFEASIBLE = 0, 1, 2
 
 
@@ -32,8 +33,8 @@ class Bracket:
     """For each input, lower ≤ the least ℓ∞ distance to a wrong answer ≤ upper.
 
     `lower` is proved. `upper` is the distance of `adversarial`, which the model does get wrong; where none was found,
-    it is ∞ and `adversarial` is the input. Where the search has `finished` in time, only rounding lies between
-    the two, unless it was given an ε to settle.
+    it is ∞ and `adversarial` is the input. Where the search has `finished`, it ended in time with the two
+    within 1% of each other, unless it was given an ε to settle.
     """
 
     lower: Array
@@ -82,7 +83,7 @@ class _Search:
     def run(self, deadline: float, eps: float | None) -> tuple[float, bool]:
         """A proven lower bound, and whether the search ended before its deadline."""
         farthest = max((self.everywhere.high - self.x).max(), (self.x - self.everywhere.low).max())
-        limit = min(self.upper, farthest + 1, math.inf if eps is None else eps + 2 * _TOLERANCE)
+        limit = min(self.upper, 1.01 * farthest, math.inf if eps is None else eps * (1 + 4 * TOLERANCE) + 1e-30)
         if limit == math.inf:  # with neither bounds nor a successful attack, there is no box to search
             return 0.0, False
         lower, finished = limit, True
@@ -92,7 +93,8 @@ class _Search:
             if rival != self.label:
                 proved, is_settled = self._nearest_of_class(rival, min(limit, self.upper), deadline)
                 lower, finished = min(lower, proved), finished and is_settled
-        return math.inf if lower > farthest + 2 * _TOLERANCE else lower - _TOLERANCE, finished
+        lower = math.inf if lower >= 1.01 * farthest else lower
+        return lower, finished and (eps is not None or lower >= (1 - _WIDEST_GAP) * self.upper)
 
     def _nearest_of_class(self, rival: int, limit: float, deadline: float) -> tuple[float, bool]:
         if time.monotonic() >= deadline:
@@ -101,15 +103,21 @@ class _Search:
         if crown.margins(np.arange(len(self.clean))[None] == rival)[0, rival] > 0:
             return limit, True
         program = NetworkProgram(crown, self.matrices)
-        program.require([(1, program.logits[[rival]]), (-1, program.logits[[self.label]])], at_least=0)
+        result = self._solve(program, rival, 0.0, deadline)
+        if result.x is not None and self.upper > 1.001 * result.bound:
+            # The program allows for rounding, so its point may just fall short. Ask for a clear lead as well.
+            z = logits(self.model, result.x[program.inputs])[0]
+            self._solve(program, rival, 3 * abs(z[self.label] - z[rival]) + 1e-5 * np.abs(z).max(), deadline)
+        if result.status == _INFEASIBLE:
+            return limit, True
+        return result.bound if result.status in (_OPTIMAL, _OUT_OF_TIME) else 0.0, result.status == _OPTIMAL
+
+    def _solve(self, program: NetworkProgram, rival: int, lead: float, deadline: float) -> OptimizeResult:
+        program.require([(1, program.logits[[rival]]), (-1, program.logits[[self.label]])], at_least=lead)
         result = program.minimise(program.distance[0], max(0.0, deadline - time.monotonic()))
         if result.x is not None:
             self.consider(result.x[program.inputs])
-        if result.status == _INFEASIBLE:
-            return limit, True
-        if result.status == _OPTIMAL:  # with no binary variable there is no dual bound, and none is needed
-            return result.mip_dual_bound if program.columns[2].any() else result.fun, True
-        return (result.mip_dual_bound or 0.0) if result.status == _OUT_OF_TIME else 0.0, False
+        return result
 
     def consider(self, point: np.ndarray) -> None:
         """Keep the point if it is the nearest yet. One on the boundary is moved out until the model clearly errs."""

@@ -48,7 +48,8 @@ def certified_radius(
 ) -> Array:
     """For each input, an ε at which `certify` succeeds, within the share `tolerance` of one at which it fails.
 
-    It is 0 for an input that is classified wrongly. The search doubles or halves ε, and then bisects.
+    It is 0 for an input that is classified wrongly. The search doubles or halves ε, and then bisects; if no ε
+    fails, it ends near 10¹³.
     """
     require_method(method)
     tolerance, problem = number_in("tolerance", tolerance, "(0, 1)"), Problem.of(model, x, y, norm, bounds)
@@ -57,7 +58,8 @@ def certified_radius(
 
 def require_method(method: str, among: tuple[str, ...] = BOUNDING_METHODS) -> None:
     if method not in among:
-        raise ValueError(f"expected method to be one of {', '.join(map(repr, among))}, got {method!r}")
+        hint = "; see certify_smoothed" if "smooth" in str(method) else ""
+        raise ValueError(f"expected method to be one of {', '.join(map(repr, among))}, got {method!r}{hint}")
 
 
 def in_parts(work: Callable[[Problem], Array], problem: Problem) -> Array:

@@ -14,7 +14,9 @@ from defenses.certificates.steps import Affine, pooled
 from minigrad import nn
 from minigrad.arrays import Array
 
-_NEGLIGIBLE = 1e-9  # HiGHS takes smaller coefficients for 0
+TOLERANCE = 1e-6  # HiGHS's own
+_NEGLIGIBLE = 2e-9  # HiGHS takes smaller coefficients for 0
+_READ_OFF = 1e-12  # how exact `_as_matrix` is, beside the largest entry of a column
 
 
 class Program:
@@ -41,19 +43,41 @@ class Program:
         self.constraints.append((tuple(map(np.concatenate, zip(*parts, strict=True))), *limits))
 
     def minimise(self, variable: int, seconds: float) -> optimize.OptimizeResult:
+        """SciPy's result, with `x`, and with `bound`: a proven lower bound of the variable, if there is a solution.
+
+        HiGHS's tolerances are absolute, and it goes wrong on very large or small numbers. So it gets each variable
+        as lowest + width·u with u in [0, 1], and each constraint with a largest coefficient of 1.
+        """
         lowest, highest, is_whole = self.columns
-        constraints = [
-            optimize.LinearConstraint(sparse.csr_array((values, (rows, columns)), (len(low), len(lowest))), low, high)
-            for (values, rows, columns), low, high in self.constraints
-            if len(low)
-        ]
-        return optimize.milp(
+        width = highest - lowest
+        result = optimize.milp(
             (np.arange(len(lowest)) == variable).astype(float),
-            constraints=constraints,
+            constraints=[_normalised(parts, lowest, width) for parts in self.constraints if len(parts[1])],
             integrality=is_whole,
-            bounds=optimize.Bounds(lowest, highest),
-            options={"time_limit": seconds, "mip_rel_gap": 1e-6},
+            bounds=optimize.Bounds(0, 1),
+            options={"time_limit": seconds, "mip_rel_gap": TOLERANCE},
         )
+        least = result.mip_dual_bound if is_whole.any() else result.fun if result.success else None
+        result.bound = lowest[variable] + width[variable] * max((least or 0.0) - TOLERANCE, 0.0)
+        result.x = None if result.x is None else lowest + width * result.x
+        return result
+
+
+def _normalised(constraint: tuple, lowest: Array, width: Array) -> optimize.LinearConstraint:
+    """The constraint on the u. Coefficients too small for HiGHS are dropped, and the limits widened to match."""
+    (values, rows, columns), low, high = constraint
+    shift, values, largest = (
+        np.bincount(rows, values * lowest[columns], len(low)),
+        values * width[columns],
+        np.zeros(len(low)),
+    )
+    np.maximum.at(largest, rows, np.abs(values))
+    largest[largest == 0] = 1
+    values = values / largest[rows]
+    is_kept = np.abs(values) > _NEGLIGIBLE
+    room = np.bincount(rows, np.abs(values) * ~is_kept, len(low)) + 1e-14 * np.abs(shift) / largest
+    matrix = sparse.csr_array((values[is_kept], (rows[is_kept], columns[is_kept])), (len(low), len(lowest)))
+    return optimize.LinearConstraint(matrix, (low - shift) / largest - room, (high - shift) / largest + room)
 
 
 class NetworkProgram(Program):
@@ -79,12 +103,18 @@ class NetworkProgram(Program):
             else:
                 if step not in matrices:
                     matrices[step] = _as_matrix(step, z.shape[1:])
-                z = self._affine(*matrices[step], z, relaxation.noise + _NEGLIGIBLE * (1 + box.magnitude.sum()))
+                z = self._affine(*matrices[step], z, box, relaxation.noise)
         self.logits = z[0]
 
-    def _affine(self, weight: sparse.csr_array, bias: np.ndarray, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    def _affine(
+        self, weight: sparse.csr_array, bias: np.ndarray, z: np.ndarray, box: Box, noise: np.ndarray
+    ) -> np.ndarray:
         """|v − W·z − b| ≤ noise."""
-        v = self.variables(np.full(noise.shape, -np.inf), np.inf)
+        sizes = abs(weight)
+        noise = noise + _READ_OFF * (sizes.max(axis=0).toarray().ravel() @ box.magnitude.ravel())
+        centre = (weight @ box.centre.ravel() + bias).reshape(noise.shape)
+        radius = 1.001 * ((sizes @ box.radius.ravel()).reshape(noise.shape) + noise)
+        v = self.variables(centre - radius, centre + radius)
         self.require([(1, v), (-weight, z)], bias - noise.ravel(), bias + noise.ravel())
         return v
 
@@ -117,10 +147,11 @@ class NetworkProgram(Program):
 
 
 def _as_matrix(step: Affine, shape: tuple[int, ...]) -> tuple[sparse.csr_array, np.ndarray]:
-    """W and b, read off the step's values at 0 and at the unit vectors."""
+    """W and b, read off the step's values at 0 and along each axis."""
     size, bias, blocks = math.prod(shape), step(np.zeros((1, *shape))).ravel(), []
     for start in range(0, size, 256):
         units = np.eye(min(256, size - start), size, start)
-        block = step(units.reshape(-1, *shape)).reshape(len(units), -1) - bias
-        blocks.append(sparse.csr_array(block * (np.abs(block) > _NEGLIGIBLE / 2)))
+        far = 2.0**60  # so far out that not even a tiny weight is lost beside the bias
+        block = (step(far * units.reshape(-1, *shape)).reshape(len(units), -1) - bias) / far
+        blocks.append(sparse.csr_array(block * (np.abs(block) > _READ_OFF / 2 * np.abs(block).max(1, keepdims=True))))
     return sparse.vstack(blocks).T.tocsr(), bias

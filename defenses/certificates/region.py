@@ -30,6 +30,3 @@ class Region:
             low = np.maximum(low, np.minimum(beside(bounds[0], x), x))
             high = np.minimum(high, np.maximum(beside(bounds[1], x), x))
         return cls(x, eps, p, low, high)
-
-    def __getitem__(self, keep: Array) -> "Region":
-        return Region(self.x[keep], self.eps[keep], self.p, self.low[keep], self.high[keep])

@@ -156,5 +156,10 @@ def _steps(layer: Any, x: Array, place: str) -> Iterator[Step]:
     elif kind is not nn.Dropout:  # the identity in inference
         raise TypeError(
             "expected a Sequential of Conv2d, Linear, BatchNorm, Normalize, ReLU, MaxPool2d, AvgPool2d, Flatten and "
-            f"Dropout, but {place} is {getattr(layer, '__name__', type(layer).__name__)}, which cannot be bounded"
+            f"Dropout, but {place} is {_name(layer)}, which cannot be bounded"
         )
+
+
+def _name(layer: Any) -> str:
+    library = type(layer).__module__.partition(".")[0]
+    return getattr(layer, "__name__", type(layer).__name__) + (" from PyTorch" if library == "torch" else "")

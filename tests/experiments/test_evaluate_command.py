@@ -40,5 +40,5 @@ def test_certify_brackets_the_true_accuracy(capsys):
     assert main([*arguments, "--json"]) == 0
     result = json.loads(capsys.readouterr().out)
     assert 0 < result["certified_accuracy"] <= result["robust_accuracy"]
-    assert main(["evaluate", "mnist-ordinary", "--count", "8", "--certify", "IBP"]) == 0
+    assert main(["evaluate", "mnist-ordinary", "--count", "8", "--certify", "--method", "IBP"]) == 0
     assert "certified 0.00% (ibp) ≤ true ≤ attacked 0.00%" in capsys.readouterr().out
