@@ -14,7 +14,7 @@ from benchmarks.timing import race
 from experiments.recipe import Recipe
 from minigrad.nn import Module
 
-COUNT = 500
+COUNTS = {"inf": 500, "2": 200}
 MODE = "default"  # a run takes minutes, so only one layout runs
 train, test = minigrad.data.mnist()
 
@@ -33,7 +33,7 @@ ROWS = {
 
 
 def compare(model: Module, norm: str, eps: float) -> str:
-    x, y, points = test.x[:COUNT], test.y[:COUNT], {}
+    (x, y), points = (array[: COUNTS[norm]] for array in test), {}
 
     def theirs() -> None:
         attack = AutoAttack(

@@ -103,7 +103,7 @@ def test_disguises_fool_only_the_textbook_attack(run):
 
 def test_distillation_and_squeezing_fail(run):
     numbers = run("defenses_that_fail")
-    assert numbers("evaluate") == [0, 0]
+    assert numbers("attacks.evaluate") == [0, 0]
     assert numbers("distilled: ")[-1] > 90
 
 
