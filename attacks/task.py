@@ -15,6 +15,7 @@ from minigrad.arrays import Array, Seed, map_tree
 from minigrad.checks import Bounds, checked_inputs, checked_logits, require_finite
 from minigrad.device import array_module, beside, device_of, to_device, to_numpy
 from minigrad.inference import Model, chunks_for, for_inference, without_softmax
+from minigrad.processes import helpers, is_worth_sending
 from minigrad.threads import run_all
 
 
@@ -154,21 +155,28 @@ def attack_in_chunks(
     parts = chunks_for(model, inputs)
     seeds = np.random.default_rng(options.get("rng")).integers(2**63, size=len(parts))
 
-    def attack(i: int) -> Array:
-        chunk = inputs[parts[i]].copy()
+    def piece(part: slice, seed: int) -> tuple:
+        return inputs[part], goal[part], seed, *(None if array is None else array[part] for array in (mask, start))
+
+    def attack(arguments: tuple) -> Array:
+        chunk, its_goal, seed, free, first = arguments
+        chunk = chunk.copy()
         low, high = np.minimum(chunk, beside(lowest, chunk)), np.maximum(chunk, beside(highest, chunk))
-        task = Task(model, chunk, goal[parts[i]], low, high, None, np.random.default_rng(seeds[i]), None).afresh()
-        if mask is not None:
-            task = task.only(to_device(mask[parts[i]], device_of(chunk)))
-        task.start = None if start is None else beside(to_numpy(start[parts[i]]), chunk)
+        task = Task(model, chunk, its_goal, low, high, None, np.random.default_rng(seed), None).afresh()
+        if free is not None:
+            task = task.only(to_device(free, device_of(chunk)))
+        task.start = None if first is None else beside(to_numpy(first), chunk)
         if least_likely:
             task.goal = Goal(task.goal.labels, to_numpy(task.logits(chunk).argmin(1)))
         result = search(task)
         require_finite(result, "gradients from the model")
         return result
 
-    numbers = range(len(parts))
-    results = run_all(attack, numbers, device_of(inputs)) if threads else list(map(attack, numbers))
+    pieces = list(map(piece, parts, seeds))
+    if len(pieces) > 1 and is_worth_sending(model):
+        results = helpers.run_all(attack, pieces)
+    else:
+        results = run_all(attack, pieces, device_of(inputs)) if threads else list(map(attack, pieces))
     return to_device(np.concatenate(results), device_of(x))
 
 

@@ -14,11 +14,9 @@ from minigrad.arrays import Array, map_tree
 from minigrad.checks import require_finite
 from minigrad.inference import chunks_for
 from minigrad.nn import Module
-from minigrad.processes import helper_processes
+from minigrad.processes import helpers, is_worth_sending
+from minigrad.threads import run_all, single_threaded_blas
 from minigrad.weights import is_built_in
-
-_MOST_WEIGHTS_TO_SEND = 600_000
-_FEWEST_STEPS_FOR_PROCESSES = 100  # starting one takes half a second
 
 
 class Measured(NamedTuple):
@@ -33,8 +31,8 @@ Measure = Callable[[dict[str, Array], Batch], Measured]
 
 
 @contextlib.contextmanager
-def measuring(model: Module, objective: Objective, example: Array, steps: int) -> Iterator[Measure]:
-    """Yield the function that measures `objective`, for a run of `steps` batches like `example`."""
+def measuring(model: Module, objective: Objective) -> Iterator[Measure]:
+    """Yield the function that measures `objective` at given weights."""
     declared = vars(type(objective))  # not inherited: what holds for a class says nothing of its subclasses
     splits = (
         declared.get("is_mean_over_inputs", False)
@@ -42,10 +40,8 @@ def measuring(model: Module, objective: Objective, example: Array, steps: int) -
         and model.bind(training=True).treats_inputs_separately
         and model.device == "cpu"
     )
-    is_small = sum(w.size for w in model.parameters().values()) <= _MOST_WEIGHTS_TO_SEND
-    is_importable = type(objective).__module__.partition(".")[0] == "defenses"  # a helper never runs the user's script
-    is_costly = not declared.get("is_cheap", False) and steps >= _FEWEST_STEPS_FOR_PROCESSES
-    uses_processes = splits and is_small and is_importable and is_costly
+    is_ours = type(objective).__module__.partition(".")[0] == "defenses"  # a user's may not survive being copied
+    run = helpers.run_all if is_ours and not declared.get("is_cheap") and is_worth_sending(model) else run_all
 
     def measure(weights: dict[str, Array], batch: Batch) -> Measured:
         work = functools.partial(_measure, model.bind(weights), objective)
@@ -64,7 +60,7 @@ def measuring(model: Module, objective: Objective, example: Array, steps: int) -
 
         return Measured(*map_tree(mean, *results))
 
-    with helper_processes(len(chunks_for(model, example)) if uses_processes else 1) as run:
+    with single_threaded_blas():  # idle BLAS threads would spin on the cores that the pieces need
         yield measure
 
 

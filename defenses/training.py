@@ -85,7 +85,7 @@ def train(
         file.require_writable()
 
     bar = tqdm(total=steps, initial=state.steps, unit="step", desc="training", disable=not progress)
-    gradients = measuring(run.working, objective, x[:batch_size], steps - state.steps)
+    gradients = measuring(run.working, objective)
     with bar, gradients as measure, np.errstate(all="ignore"):  # overflow is reported once, as DivergedError
         for epoch in range(len(history), epochs):
             try:

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import defenses
 import optim
 from defenses.objectives import Objective
-from minigrad import models
+from minigrad import load, models
 from minigrad.checks import number_in, whole_number
 from minigrad.data import Split
 from minigrad.files import PathLike
@@ -38,6 +39,7 @@ class Recipe:
 
     model: str = "small-cnn"
     width: int | None = None
+    start: str | None = None
     optimizer: str = "la-adamw"
     lr: float | None = None
     k: int = 5
@@ -78,11 +80,15 @@ class Recipe:
     def make_objective(self) -> Objective:
         if self.attack == "none":
             return defenses.ordinary
+        # Easing in, by a ramp or by IBP's clean loss, is only for a network that starts from nothing.
+        ramps: dict[str, Any] = {"ramp": 0} if self.start else {}
         if self.attack == "ibp":
-            return defenses.IntervalBounds(self.eps * 5 / 4, norm=self.norm)
+            return defenses.IntervalBounds(
+                self.eps * 5 / 4, norm=self.norm, **ramps, **({"final_kappa": 0} if ramps else {})
+            )
         method = defenses.Trades if self.attack == "trades" else defenses.Adversarial
         steps = 1 if self.attack == "fgsm" else (2, 8) if self.steps is None else self.steps
-        return method(self.eps * 16 / 15, steps, norm=self.norm)
+        return method(self.eps * 16 / 15, steps, norm=self.norm, **ramps)
 
     def train(
         self, data: Split, *, device: str = "auto", checkpoint: PathLike | None = None, progress: bool = True
@@ -91,6 +97,7 @@ class Recipe:
         shape: dict[str, object] = {"input_shape": data.x.shape[1:]} if self.model == "mlp" else {}
         shape |= {} if self.width is None else {"width": whole_number("width", self.width)}
         model = MODELS[self.model](int(data.y.max(initial=1)) + 1, rng=self.seed, device=device, **shape)
+        model = load(self.start, device=device) if self.start else model
         optimizer = self.make_optimizer(defenses.count_steps(len(data.x), self.epochs, self.batch_size))
         history = defenses.train(
             model,

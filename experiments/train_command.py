@@ -31,6 +31,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add_data_and_device(parser)
     setting("model", "the network", choices=list(MODELS), type=plain_name)
     setting("width", "channels in the small CNN's first layer (default: 16)", type=int)
+    setting("start", "go on from this saved model instead of a new one, at the full eps at once", metavar="FILE")
     setting("optimizer", "la- means inside Lookahead", choices=OPTIMIZERS, type=plain_name)
     setting("lr", "the peak learning rate (default: one that suits the optimizer)", type=float)
     setting("k", "Lookahead's steps between synchronisations", type=int)

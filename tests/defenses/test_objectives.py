@@ -1,4 +1,3 @@
-import contextlib
 import sys
 from dataclasses import dataclass
 
@@ -185,24 +184,23 @@ class Declares(defenses.Adversarial):
     ],
 )
 def test_only_a_declared_mean_is_split(digits, monkeypatch, objective, pieces, processes):
-    asked, sizes = [], []
+    calls = []
 
-    @contextlib.contextmanager
-    def helpers(count):
-        asked.append(count)
-        yield lambda work, items: sizes.append(len(items)) or list(map(work, items))
+    def runner(count):
+        return lambda work, items: calls.append((len(items), count)) or list(map(work, items))
 
-    monkeypatch.setattr(measuring, "helper_processes", helpers)
+    monkeypatch.setattr(measuring.helpers, "run_all", runner(2))
+    monkeypatch.setattr(measuring, "run_all", runner(1))
     model, x, y = models.small_cnn(rng=0, device="cpu"), digits.train.x[:100], digits.train.y[:100]
-    with measuring.measuring(model, objective, x, steps=1000) as measure:
+    with measuring.measuring(model, objective) as measure:
         measure(model.parameters(), batch(x, y))
-    assert (asked, sizes or [1]) == ([processes], [pieces])
+    assert (calls[:1] or [(1, 1)]) == [(pieces, processes)]
 
 
 def test_pieces_of_a_penalised_batch_add_up_to_the_whole(digits):
     model, objective = models.small_cnn(rng=0, device="cpu").astype(float), defenses.LipschitzPenalty(50)
     x, y = digits.train.x[:71].astype(float), digits.train.y[:71]
-    with measuring.measuring(model, objective, x, steps=1) as measure:
+    with measuring.measuring(model, objective) as measure:
         pieces = measure(model.parameters(), batch(x, y)).gradient
     whole = minigrad.grad(lambda w: objective(model.bind(w), batch(x, y))[0])(model.parameters())
     assert_allclose(pieces["0.weight"], whole["0.weight"], atol=1e-10)
