@@ -1,1 +1,1 @@
-"""Speed and memory beside other libraries. `make benchmark` runs them; docs/benchmarks.md has the method."""
+"""Speed and memory beside other libraries. docs/benchmarks.md has the commands and the method."""

@@ -230,5 +230,5 @@ if __name__ == "__main__":
         network = minigrad.models.pretrained(f"mnist-{name}", device="cpu")
         for row in rows(*budgets):
             if all(word in f"{name} {row.name}" for word in sys.argv[1:]):
-                rounds = 9 if row.name == "FGSM" else 3 if row.name.startswith("PGD") else 1
+                rounds = 9 if row.name == "FGSM" else 5 if row.name.startswith("PGD") else 1
                 print(f"| {name} | {row.name} | {compare(row, network, rounds)} |", flush=True)

@@ -187,14 +187,15 @@ def test_only_a_declared_mean_is_split(digits, monkeypatch, objective, pieces, p
     calls = []
 
     def runner(count):
-        return lambda work, items: calls.append((len(items), count)) or list(map(work, items))
+        return lambda work, items: calls.append((items, count)) or list(map(work, items))
 
     monkeypatch.setattr(measuring.helpers, "run_all", runner(2))
     monkeypatch.setattr(measuring, "run_all", runner(1))
     model, x, y = models.small_cnn(rng=0, device="cpu"), digits.train.x[:100], digits.train.y[:100]
     with measuring.measuring(model, objective) as measure:
         measure(model.parameters(), batch(x, y))
-    assert (calls[:1] or [(1, 1)]) == [(pieces, processes)]
+    of_batches = [(len(items), count) for items, count in calls if isinstance(items[0], defenses.Batch)]
+    assert (of_batches or [(1, 1)]) == [(pieces, processes)]
 
 
 def test_pieces_of_a_penalised_batch_add_up_to_the_whole(digits):
