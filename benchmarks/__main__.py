@@ -66,7 +66,7 @@ JOBS: dict[str, Callable[[], Race]] = {
     "small CNN, PGD-40, 100 digits": lambda: attack(small, 100, rounds=21),
     "small CNN, PGD-40, 2,000 digits": lambda: attack(small, 2000, rounds=3),
     "small CNN, the demo's training": lambda: training(
-        small, len(x), demo.epochs, demo.peak_rate, demo.make_objective(), rounds=1
+        small, len(x), demo.epochs, demo.peak_rate, demo.make_objective(), rounds=2
     ),
 }
 
