@@ -9,7 +9,6 @@ from minigrad import nn
 from optim.schedules import Schedule
 
 MODES = {"default": torch.contiguous_format, "channels_last": torch.channels_last}
-torch.set_flush_denormal(True)
 
 
 def twin(model: nn.Sequential, mode: str = "default") -> torch.nn.Module:

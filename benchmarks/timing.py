@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import torch
+
 
 @dataclass(frozen=True)
 class Race:
@@ -25,6 +27,7 @@ class Race:
 def race(
     ours: Callable[[], object], peers: Mapping[str, Callable[[], object]], rounds: int, warm_up: bool = True
 ) -> Race:
+    torch.set_flush_denormal(True)  # here and not on import, as it lasts for the whole thread
     contenders = {"ours": ours, **peers}
     seconds: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds + warm_up):
