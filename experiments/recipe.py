@@ -96,8 +96,10 @@ class Recipe:
         """Build the model from the seed, and train it."""
         shape: dict[str, object] = {"input_shape": data.x.shape[1:]} if self.model == "mlp" else {}
         shape |= {} if self.width is None else {"width": whole_number("width", self.width)}
-        model = MODELS[self.model](int(data.y.max(initial=1)) + 1, rng=self.seed, device=device, **shape)
-        model = load(self.start, device=device) if self.start else model
+        if self.start:
+            model = load(self.start, device=device)
+        else:
+            model = MODELS[self.model](int(data.y.max(initial=1)) + 1, rng=self.seed, device=device, **shape)
         optimizer = self.make_optimizer(defenses.count_steps(len(data.x), self.epochs, self.batch_size))
         history = defenses.train(
             model,

@@ -55,13 +55,9 @@ def evaluate(
     accuracy at other budgets: a list of them, or True for six up to 1.5·eps.
     """
     started, eps, metric = time.perf_counter(), number_in("eps", eps), named_norm(norm, (math.inf, 2))
-    extra = (
-        [eps * share for share in (0, 0.25, 0.5, 0.75, 1.25, 1.5)]
-        if curve is True
-        else []
-        if curve is False or curve is None
-        else curve
-    )
+    if curve is True:
+        curve = [eps * share for share in (0, 0.25, 0.5, 0.75, 1.25, 1.5)]
+    extra = [] if curve is False or curve is None else curve
     budgets = sorted({eps, *(number_in("each eps of the curve", value) for value in extra)})
     device, x = device_of(x), to_numpy(checked_inputs(x, bounds))
     y = checked_labels(y, len(x))
@@ -151,15 +147,19 @@ def _without_gradients(standings: Standings, run: Callable[..., np.ndarray], tho
         run("HopSkipJump", _within_budget(hop_skip_jump), everyone)
 
 
+def _wave_size(survivors: np.ndarray) -> int:
+    return max(_SMALLEST_WAVE, math.ceil(_WAVE_SHARE * len(survivors)))
+
+
 def _nearest(standings: Standings) -> np.ndarray:
     """The few inputs that stand so narrowly that luck decides."""
     survivors = standings.survivors()
-    return survivors[: max(_SMALLEST_WAVE, math.ceil(_WAVE_SHARE * len(survivors))) // 3]
+    return survivors[: _wave_size(survivors) // 3]
 
 
 def _in_waves(standings: Standings, attack: Callable[[np.ndarray], object], thorough: bool) -> None:
     survivors = standings.survivors()
-    size = len(survivors) if thorough else max(_SMALLEST_WAVE, math.ceil(_WAVE_SHARE * len(survivors)))
+    size = len(survivors) if thorough else _wave_size(survivors)
     for first in range(0, len(survivors), max(size, 1)):
         attack(wave := survivors[first : first + size])
         # The very nearest inputs always fall now and then, which says nothing about those behind them.

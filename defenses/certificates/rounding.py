@@ -13,7 +13,7 @@ import numpy as np
 
 from attacks.norms import each, flat
 from defenses.certificates.intervals import Box
-from defenses.certificates.steps import Average, Convolution, Dense, Rescale, Step, per_channel
+from defenses.certificates.steps import Average, Convolution, Dense, Rescale, Step
 from minigrad.arrays import Array
 from minigrad.conv.fast import Shape, cheapest_method
 from minigrad.conv.method import HWNC, Method
@@ -21,6 +21,7 @@ from minigrad.conv.strided import SpaceToDepth
 from minigrad.conv.toom_cook import ToomCook
 from minigrad.conv.windows import in_order
 from minigrad.frozen import freeze, remembered
+from minigrad.nn.normalization import per_channel
 
 _SPARE = 4  # roundings: the weights' precision, the bias, and two for our own float64 arithmetic
 _UNDERFLOW = 1e-30

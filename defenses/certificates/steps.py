@@ -18,6 +18,7 @@ from minigrad.conv.windows import pad, sweeps
 from minigrad.device import array_module, beside
 from minigrad.frozen import freeze, remembered
 from minigrad.inference import Model, without_softmax
+from minigrad.nn.normalization import per_channel
 from minigrad.nn.pooling import _taps
 
 
@@ -101,10 +102,6 @@ def absolute_power(weight: Array, power: int) -> Array:
     if power == 1 and isinstance(weight, np.ndarray) and not weight.flags.writeable:
         return remembered(weight, "absolute", lambda: freeze(np.abs(weight)))
     return np.abs(weight) if power == 1 else weight * weight
-
-
-def per_channel(values: Array, x: Array) -> Array:
-    return values.reshape(-1, *[1] * (x.ndim - 2))
 
 
 def pooled(pool: nn.MaxPool2d, x: Array, fill: float) -> Array:

@@ -25,7 +25,7 @@ class Normalize(Module):
         channels = max(len(self.mean), len(self.std))
         if x.ndim < 2 or channels not in (1, x.shape[1]):
             raise ValueError(f"Normalize expected inputs of shape (batch, {channels}, ...), got shape {x.shape}")
-        mean, std = (_per_channel(beside(v, as_floats(detach(x))), x) for v in (self.mean, self.std))
+        mean, std = (per_channel(beside(v, as_floats(detach(x))), x) for v in (self.mean, self.std))
         return (x - mean) / std
 
 
@@ -66,10 +66,10 @@ class BatchNorm(Module):
             )
         weight, bias = self._matching("weight", x), self._matching("bias", x)
         if self.training:
-            return self._by_batch(x) * _per_channel(weight, x) + _per_channel(bias, x)
+            return self._by_batch(x) * per_channel(weight, x) + per_channel(bias, x)
         scale = weight / np.sqrt(self._matching("running_var", x) + self.eps)
-        centred = x - _per_channel(self._matching("running_mean", x), x)
-        return centred * _per_channel(scale, x) + _per_channel(bias, x)
+        centred = x - per_channel(self._matching("running_mean", x), x)
+        return centred * per_channel(scale, x) + per_channel(bias, x)
 
     def _by_batch(self, x: Array) -> Array:
         count = x.size // self.num_features
@@ -110,5 +110,5 @@ def _channel_mean(x: Array) -> Array:
     return x.mean((0, *range(2, x.ndim)), np.float64, keepdims=True).astype(x.dtype)
 
 
-def _per_channel(values: Array, x: Array) -> Array:
+def per_channel(values: Array, x: Array) -> Array:
     return values.reshape(-1, *[1] * (x.ndim - 2))
