@@ -21,6 +21,8 @@ MEASURE = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
 
 benchmark: $(VENV)/has-peers
 	$(MEASURE) benchmarks
+	$(MEASURE) benchmarks.digits
+	$(MEASURE) benchmarks.scaling
 
 benchmark-attacks: more-peers
 	$(MEASURE) benchmarks.each_attack

@@ -1,80 +1,137 @@
-"""Time the main jobs beside PyTorch, through the public calls: python -m benchmarks [words in a job's name]."""
+"""The speed table: PyTorch's time over ours, with peak memory, for each network, kind of work and batch."""
 
+import argparse
 import functools
-import subprocess
-import sys
-from collections.abc import Callable
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_info
 
 import attacks
 import defenses
+import minigrad
 import optim
 from benchmarks import pytorch
-from benchmarks.timing import Race, race
-from experiments.recipe import Recipe
-from minigrad import data, models, nn
+from benchmarks.memory import peak_megabytes
+from benchmarks.networks import NETWORKS
+from benchmarks.timing import Seconds, race, seconds_of
 
-x, y = data.mnist().train
-
-
-def attack(model: nn.Sequential, count: int, rounds: int) -> Race:
-    settings = {"eps": 0.3, "steps": 40, "step_size": 0.01}
-    peers = {
-        mode: functools.partial(
-            pytorch.pgd,
-            pytorch.twin(model, mode),
-            pytorch.images(x[:count], mode),
-            torch.from_numpy(y[:count]),
-            **settings,
-        )
-        for mode in pytorch.MODES
-    }
-    return race(lambda: attacks.pgd(model, x[:count], y[:count], **settings), peers, rounds)
+WORKS = ["inference", "PGD", "training", "adversarial"]
+EPS, STEP_SIZE, RATE = 8 / 255, 2 / 255, 1e-4
+MOST_PIXELS = 6_000_000  # of a batch. Beyond them, training with batch norm needs over 20 GB in PyTorch.
+Job = Callable[[], object]
 
 
-def training(
-    model: nn.Sequential, count: int, epochs: int, peak: float, objective: defenses.Adversarial, rounds: int
-) -> Race:
-    rate = optim.one_cycle(peak, defenses.count_steps(count, epochs))
+class TimedSGD(optim.SGD):
+    """Times the steps of a training run, apart from its checks at the start and the end."""
 
-    def ours() -> None:
-        optimizer = optim.Lookahead(optim.AdamW(rate, weight_decay=0.02), k=5, alpha=0.5)
-        defenses.train(model.bind(), x[:count], y[:count], optimizer, objective, epochs=epochs, progress=False)
-
-    def theirs(mode: str) -> None:
-        pytorch.train(
-            pytorch.twin(model, mode),
-            pytorch.images(x[:count], mode),
-            torch.from_numpy(y[:count]),
-            rate,
-            objective,
-            epochs,
-        )
-
-    return race(ours, {mode: functools.partial(theirs, mode) for mode in pytorch.MODES}, rounds, warm_up=False)
+    def step(self, state: optim.State, gradient: Callable) -> optim.State:
+        started = time.perf_counter()
+        state = super().step(state, gradient)
+        STEP_TIMES.append(time.perf_counter() - started)
+        return state
 
 
-thesis, small = models.thesis_cnn(rng=0, device="cpu"), models.small_cnn(rng=0, device="cpu")
-demo = Recipe()
-JOBS: dict[str, Callable[[], Race]] = {
-    "thesis CNN, PGD-40, 100 digits": lambda: attack(thesis, 100, rounds=7),
-    "thesis CNN, 5 training steps with PGD-40, batch 100": lambda: training(
-        thesis, 500, 1, 1e-4, defenses.Adversarial(0.3, 40, 0.01, ramp=0), rounds=3
-    ),
-    "small CNN, PGD-40, 100 digits": lambda: attack(small, 100, rounds=21),
-    "small CNN, PGD-40, 2,000 digits": lambda: attack(small, 2000, rounds=3),
-    "small CNN, the demo's training": lambda: training(
-        small, len(x), demo.epochs, demo.peak_rate, demo.make_objective(), rounds=2
-    ),
-}
+STEP_TIMES: list[float] = []
 
-kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
-print(f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads; BLAS kernels {kernels}\n")
-print("| job | minigrad | PyTorch's faster mode | ratio (range) |\n| --- | --- | --- | --- |")
-for name, job in JOBS.items():
-    if all(word in name for word in sys.argv[1:]):
-        print(f"| {name} | {job()} |", flush=True)
-if not sys.argv[1:]:
-    subprocess.run([sys.executable, "-m", "benchmarks.memory"], check=True)
+
+def our_job(work: str, model: minigrad.nn.Module, x: np.ndarray, y: np.ndarray, steps: int, repeats: int) -> Job:
+    def train() -> Seconds:
+        objective = defenses.ordinary if work == "training" else defenses.Adversarial(EPS, steps, STEP_SIZE, ramp=0)
+        data = np.concatenate([x] * repeats), np.tile(y, repeats)
+        STEP_TIMES.clear()
+        defenses.train(model, *data, TimedSGD(RATE, 0.9), objective, epochs=1, batch_size=len(x), progress=False)
+        return Seconds(np.mean(STEP_TIMES))
+
+    if work == "inference":
+        return repeated(lambda: model(x), repeats)
+    return repeated(lambda: attacks.pgd(model, x, y, EPS, steps, STEP_SIZE), repeats) if work == "PGD" else train
+
+
+def their_jobs(
+    work: str, model: minigrad.nn.Module, x: np.ndarray, y: np.ndarray, steps: int, compiled: bool
+) -> Iterator[tuple[str, Job]]:
+    """One for each of PyTorch's modes. With fixed weights, it gets batch norm folded, and a large batch in slices."""
+    is_fixed = work in ("inference", "PGD")
+    for mode in pytorch.MODES:
+        twin, images, labels = pytorch.twin(model, mode, fold=is_fixed), pytorch.images(x, mode), torch.from_numpy(y)
+        twin = torch.compile(twin) if compiled else twin
+        if not is_fixed:
+            optimizer = torch.optim.SGD(twin.parameters(), RATE, momentum=0.9, fused=True)
+            attack = (EPS, steps, STEP_SIZE) if work == "adversarial" else None
+            yield mode, functools.partial(pytorch.train_step, twin, images, labels, optimizer, attack)
+            continue
+        for size in {min(len(x), 100), len(x) if x[:, 0].size <= MOST_PIXELS else 100}:
+            parts = list(zip(images.split(size), labels.split(size), strict=True))
+            name = mode if size == len(x) else f"{mode}, in hundreds"
+            yield name, functools.partial(infer if work == "inference" else attack_all, twin, parts, steps)
+
+
+def infer(twin: torch.nn.Module, parts: list, steps: int) -> object:
+    with torch.inference_mode():
+        return [twin(x) for x, _ in parts]
+
+
+def attack_all(twin: torch.nn.Module, parts: list, steps: int) -> object:
+    return [pytorch.pgd(twin, x, y, EPS, steps, STEP_SIZE) for x, y in parts]
+
+
+def repeated(job: Job, repeats: int) -> Job:
+    return lambda: Seconds(np.mean([seconds_of(job) for _ in range(repeats)]))
+
+
+def cell(network: str, work: str, batch: int, options: argparse.Namespace) -> str:
+    model, shape = NETWORKS[network]()
+    model, rng = model.initialize(0).to("cpu"), np.random.default_rng(0)
+    if work in ("training", "adversarial") and batch * math.prod(shape[1:]) > MOST_PIXELS:
+        return "too large"
+    x, y = rng.random((batch, *shape), np.float32), rng.integers(10, size=batch)
+    steps = options.steps if x[:, 0].size <= 1_000_000 else min(options.steps, 2)
+
+    # A first run measures memory and warms up. A second finds PyTorch's fastest mode, unless the first took long.
+    peers, memory, seconds = dict(their_jobs(work, model, x, y, steps, options.compile)), {}, {}
+    for mode, job in peers.items():
+        started = time.perf_counter()
+        memory[mode] = peak_megabytes(job)
+        seconds[mode] = time.perf_counter() - started
+        if seconds[mode] < 2 or options.compile:
+            seconds[mode] = min(seconds_of(job) for _ in range(3 if seconds[mode] < 0.3 else 1))
+    best = min(seconds, key=seconds.__getitem__)
+    repeats = int(np.clip(0.15 / seconds[best], 1, 200))
+    rounds = int(np.clip(options.seconds / (2 * repeats * seconds[best] + 0.1), 1, 9))
+    our_memory = peak_megabytes(our_job(work, model, x, y, steps, 1))
+    ours = our_job(work, model, x, y, steps, repeats)
+    result = race(ours, {best: repeated(peers[best], repeats)}, rounds, warm_up=seconds[best] < 0.5)
+    details = f"<br>{result}".replace(" | ", ", ") if options.times else ""
+    return f"**{result.ratio:.1f}×** {our_memory:.0f} / {memory[best]:.0f} MB{details}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("networks", nargs="*", default=[""], help=f"the end of a name among {list(NETWORKS)}")
+    parser.add_argument("--work", nargs="+", default=WORKS, choices=WORKS)
+    parser.add_argument("--batch", nargs="+", default=[1, 100, 1000], type=int)
+    parser.add_argument("--steps", default=10, type=int, help="PGD's steps; 2 for a batch of over a million pixels")
+    parser.add_argument("--seconds", default=2.0, type=float, help="how long to race for each cell")
+    parser.add_argument("--times", action="store_true", help="also print the times, and PyTorch's mode")
+    parser.add_argument("--compile", action="store_true", help="race torch.compile, which needs a C++ compiler")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", defenses.CollapseWarning)  # there is nothing to learn from noise
+    torch.set_flush_denormal(True)
+
+    kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
+    print(f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads; BLAS kernels {kernels}")
+    print("Each cell: PyTorch's time over ours, then our peak memory / PyTorch's\n")
+    print(f"| network | batch | {' | '.join(options.work)} |\n{'| --- ' * (2 + len(options.work))}|")
+    for network in (name for name in NETWORKS if name.endswith(tuple(options.networks))):
+        for batch in options.batch:
+            cells = (cell(network, work, batch, options) for work in options.work)
+            print(f"| {network} | {batch:,} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

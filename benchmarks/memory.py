@@ -1,12 +1,21 @@
-"""Peak memory of a whole process that attacks 10,000 digits: python -m benchmarks.memory (Linux)."""
+"""Peak memory, as Linux counts it."""
 
+import ctypes
+import gc
 import re
+from collections.abc import Callable
 from pathlib import Path
 
-import attacks
-import minigrad
 
-if __name__ == "__main__":
-    attacks.pgd(minigrad.models.thesis_cnn(rng=0, device="cpu"), *minigrad.data.mnist().train, eps=0.3, steps=3)
-    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
-    print(f"Peak memory for PGD on 10,000 digits, thesis CNN: {peak / 1e6:.0f} MB")
+def peak_megabytes(run: Callable[[], object]) -> float:
+    """How far this process's resident memory rises during `run`."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed earlier would be reused unseen
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak; see proc(5)
+    before = _peak()
+    run()
+    return _peak() - before
+
+
+def _peak() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6

@@ -24,6 +24,16 @@ class Race:
         return f"{_duration(self.ours)} | {_duration(self.theirs)} ({self.peer}) | {ratios}"
 
 
+class Seconds(float):
+    """What a contender returns if it has timed itself."""
+
+
+def seconds_of(run: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    result = run()
+    return result if isinstance(result, Seconds) else time.perf_counter() - started
+
+
 def race(
     ours: Callable[[], object], peers: Mapping[str, Callable[[], object]], rounds: int, warm_up: bool = True
 ) -> Race:
@@ -33,9 +43,7 @@ def race(
     for _ in range(rounds + warm_up):
         for name, run in contenders.items():
             time.sleep(0.05)  # lets the last contender's idle threads stop spinning
-            started = time.perf_counter()
-            run()
-            seconds[name].append(time.perf_counter() - started)
+            seconds[name].append(seconds_of(run))
     seconds = {name: times[-rounds:] for name, times in seconds.items()}
     medians = {name: statistics.median(times) for name, times in seconds.items()}
     peer = min(peers, key=medians.__getitem__)

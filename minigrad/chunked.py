@@ -8,22 +8,23 @@ import numpy as np
 
 from minigrad.arrays import Array
 from minigrad.autograd import Node, Tensor, detach, vjp
-from minigrad.device import device_of
-from minigrad.threads import run_all
 
 
 def in_chunks(
-    f: Callable[[Array, dict[str, Array]], Array], x: Array, weights: dict[str, Array], parts: list[slice]
+    f: Callable[[Array, dict[str, Array]], Array],
+    x: Array,
+    weights: dict[str, Array],
+    parts: list[slice],
+    run: Callable,
 ) -> Array:
-    """f(x, weights), for an f that treats each input of the batch x on its own.
+    """f(x, weights), for an f that may work on parts of the batch x. `run` maps a function over the parts.
 
     Each chunk records a graph of its own. The chunks' gradients are joined for x, and summed for a weight.
     """
-    device = device_of(detach(x))
     tracked = {name: value for name, value in {"": x, **weights}.items() if isinstance(value, Tensor)}
 
     if not tracked:
-        return np.concatenate(run_all(lambda part: f(x[part], weights), parts, device))
+        return np.concatenate(run(lambda part: f(x[part], weights), parts))
 
     def forward(part: slice) -> tuple[Array, Callable]:
         values = {"": detach(x)[part], **weights}
@@ -34,10 +35,10 @@ def in_chunks(
 
         return vjp(of_tracked, {name: detach(values[name]) for name in tracked})
 
-    outputs, pullbacks = zip(*run_all(forward, parts, device), strict=True)
+    outputs, pullbacks = zip(*run(forward, parts), strict=True)
 
     def backward(g: Array) -> dict[str, Array]:
-        found = run_all(lambda i: pullbacks[i](g[parts[i]]), range(len(parts)), device)
+        found = run(lambda i: pullbacks[i](g[parts[i]]), range(len(parts)))
         by_name = {name: [gradients[name] for gradients in found] for name in tracked}
         return {name: functools.reduce(np.add, gs) if name else np.concatenate(gs) for name, gs in by_name.items()}
 

@@ -5,7 +5,7 @@ stays right for as long as they live.
 """
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
@@ -16,9 +16,11 @@ _derived: dict[int, dict[Hashable, Array]] = {}
 
 def freeze(array: Array) -> Array:
     """A read-only copy of `array`. CuPy has no read-only arrays, so on a GPU nothing is remembered."""
-    if id(array) in _derived:
-        return array
-    array = array.copy()
+    return array if id(array) in _derived else adopt(array.copy())
+
+
+def adopt(array: Array) -> Array:
+    """`freeze` without the copy, for a new array that nobody else holds."""
     if isinstance(array, np.ndarray):
         array.flags.writeable = False
         _derived[id(array)] = {}
@@ -37,3 +39,13 @@ def remembered(array: Array, key: Hashable, compute: Callable[[], Array]) -> Arr
     if key not in results:
         results[key] = compute()
     return results[key]
+
+
+def remembered_for_all(arrays: Sequence[Array], key: Hashable, compute: Callable[[], Array]) -> Array:
+    """`remembered` for a result of several arrays. The first keeps it, until one of the others is replaced."""
+    first, *others = arrays
+    results = _derived.get(id(first), {})
+    sources, result = results.get(key, ((), None))
+    if len(sources) != len(others) or any(source is not other for source, other in zip(sources, others, strict=True)):
+        results[key] = _, result = others, compute()
+    return result

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from minigrad.arrays import Seed
 from minigrad.nn import Conv2d, Flatten, Linear, Module, ReLU, Sequential
+from minigrad.resnets import resnet, resnet18, resnet34
 from minigrad.weights import load
+
+__all__ = ["mlp", "pretrained", "resnet", "resnet18", "resnet34", "small_cnn", "thesis_cnn"]
 
 
 def thesis_cnn(classes: int = 10, *, rng: Seed = None, device: str = "auto") -> Sequential:

@@ -29,7 +29,7 @@ def is_worth_sending(model: object) -> bool:
     """Whether the model is small, and of our own layers, which are known to have no side effects."""
     if not isinstance(model, Module) or model.device != "cpu" or not is_built_in(model):
         return False
-    return sum(weight.size for weight in model.parameters().values()) <= _MOST_WEIGHTS_TO_SEND
+    return model.count_parameters() <= _MOST_WEIGHTS_TO_SEND
 
 
 class _Helper:

@@ -24,7 +24,7 @@ from minigrad.device import device_of
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_NUMBERS = 2_600_000  # in one layer's output for a chunk: more would fall out of the cache
+_NUMBERS = 2_600_000, 7_500_000  # in one layer's output for a chunk: what the cache holds, and what malloc reuses
 _MOST_INPUTS = 250
 _FEWEST_NUMBERS = 150_000  # below this, a second thread costs more than it saves
 
@@ -38,13 +38,14 @@ _claims: list[int] = []
 np.empty(31 << 20, np.uint8)
 
 
-def chunks(x: Array, growth: float = 32) -> list[slice]:
+def chunks(x: Array, growth: float = 32, weights: int = 0) -> list[slice]:
     """Split a batch into nearly equal parts, for a model whose activations reach `growth` times its input.
 
+    Each chunk reads all the weights, so a model with many gets larger chunks.
     The parts follow from shapes alone, so results do not depend on the number of threads.
     """
     count, widest = len(x), max(1, math.prod(x.shape[1:])) * growth
-    size = max(1, min(_MOST_INPUTS, int(_MOST_NUMBERS / widest)))
+    size = max(1, min(_MOST_INPUTS, int(np.clip(weights, *_NUMBERS) / widest)))
     if device_of(x) != "cpu":
         parts = math.ceil(count / (40 * size))
     elif count <= size and count * widest < _FEWEST_NUMBERS:

@@ -11,6 +11,7 @@ from minigrad.files import PathLike, read_arrays, write_arrays
 
 # A file can name only these, so loading one never runs code of its choosing.
 _LAYERS = {name: layer for name, layer in vars(nn).items() if isinstance(layer, type) and issubclass(layer, nn.Module)}
+_CONTAINERS = {"Sequential": nn.Sequential, "Residual": nn.Residual}
 
 
 def save(model: nn.Module, path: PathLike) -> None:
@@ -58,20 +59,27 @@ def _describe(model: nn.Module) -> dict[str, Any] | None:
 
 
 def _is_built_in(layer: nn.Module) -> bool:
-    if type(layer) is nn.Sequential:
+    if type(layer) in _CONTAINERS.values():
+        assert isinstance(layer, nn.Sequential)
         return list(layer) == list(layer.children().values())
     return type(layer) in _LAYERS.values()
 
 
 def _describe_layer(layer: nn.Module) -> dict[str, Any]:
     if isinstance(layer, nn.Sequential):
-        return {"type": "Sequential", "layers": list(map(_describe_layer, layer))}
+        names = list(layer.layers())
+        named = {} if names == list(map(str, range(len(layer)))) else {"names": names}
+        return {"type": type(layer).__name__, "layers": list(map(_describe_layer, layer)), **named}
     return {"type": type(layer).__name__, "settings": layer.settings()}
 
 
 def _build(description: dict[str, Any], prefix: str, arrays: dict[str, np.ndarray]) -> nn.Module:
-    if description["type"] == "Sequential":
-        return nn.Sequential(*(_build(d, f"{prefix}{i}.", arrays) for i, d in enumerate(description["layers"])))
+    if description["type"] in _CONTAINERS:
+        names = description.get("names", map(str, range(len(description["layers"]))))
+        layers = {
+            name: _build(d, f"{prefix}{name}.", arrays) for name, d in zip(names, description["layers"], strict=True)
+        }
+        return _CONTAINERS[description["type"]](**layers)
     layer, settings = _LAYERS[description["type"]], description["settings"]
     sizes = [value for name, value in settings.items() if name.endswith(("_features", "_channels"))]
     if not sizes:

@@ -9,10 +9,9 @@ import numpy as np
 from minigrad.arrays import Array
 from minigrad.conv.fast import Shape, cheapest_method
 from minigrad.conv.method import HWNC
-from minigrad.conv.windows import blank, in_order, sweeps
+from minigrad.conv.windows import blank, in_order, sweeps, taps
 from minigrad.device import array_module
 from minigrad.frozen import remembered
-from minigrad.nn.pooling import _taps
 
 Pair = tuple[int, int]
 _OUTSIDE = -(2**60)
@@ -59,7 +58,9 @@ class Forms:
         """a ← Wᵀ·a, which is the convolution's input gradient."""
         size, padded, corner = self._below(weight.shape[2:], stride, padding, image)
         method = cheapest_method((len(self), weight.shape[1], *size), weight.shape, stride, padded)
-        kernel = remembered(weight, (method, "transposed"), lambda: method.prepare(weight).swapaxes(-1, -2).copy())
+        kernel = remembered(
+            weight, (method, "backward"), lambda: method.prepare_backward(weight, method.prepare(weight))
+        )
         return Forms(method.input_gradient(in_order(self.coefficients, HWNC), kernel), self.owner, corner)
 
     def through_pooling(
@@ -69,7 +70,7 @@ class Forms:
         size, padded, corner = self._below(kernel, stride, padding, image)
         down, across = sweeps((1, 1, *size), kernel, stride, padded)
         below = blank(self.coefficients, (*self.coefficients.shape[:2], down.padded, across.padded), HWNC)
-        for place, entries in enumerate(_taps(below, down, across)):
+        for place, entries in enumerate(taps(below, down, across)):
             entries += share(place)
         return Forms(below[:, :, down.inside, across.inside], self.owner, corner)
 

@@ -15,15 +15,15 @@ from attacks.norms import each, flat
 from defenses.certificates.intervals import Box
 from defenses.certificates.steps import Average, Convolution, Dense, Rescale, Step
 from minigrad.arrays import Array
+from minigrad.channels import per_channel
 from minigrad.conv.fast import Shape, cheapest_method
 from minigrad.conv.method import HWNC, Method
 from minigrad.conv.strided import SpaceToDepth
 from minigrad.conv.toom_cook import ToomCook
 from minigrad.conv.windows import in_order
 from minigrad.frozen import freeze, remembered
-from minigrad.nn.normalization import per_channel
 
-_SPARE = 4  # roundings: the weights' precision, the bias, and two for our own float64 arithmetic
+_SPARE = 5  # roundings: the weights' precision, a folded batch norm, the bias, and two for our own float64 arithmetic
 _UNDERFLOW = 1e-30
 _OVERFLOW = 1e30  # leaves float32 room for the values inside a fast convolution
 _LARGEST_BATCH = 2**24
@@ -105,7 +105,7 @@ def _toom_cook_error(method: ToomCook, weight: Array, box: Box, channels: Array,
 
     def kernels() -> tuple[Array, Array]:
         sizes = absolute_to_points(down.kernel, across.kernel, in_order(np.abs(weight), (2, 3, 1, 0)))
-        shift = gamma(rounds_g + 1, unit, spare=0) * sizes  # one more for the weights' precision
+        shift = gamma(rounds_g + 2, unit, spare=0) * sizes  # two more: the weights' precision and folding
         return np.abs(method.prepare(weight)) + shift, shift
 
     k, k_shift = remembered(weight, (method, "rounding", unit), kernels)

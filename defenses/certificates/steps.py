@@ -12,14 +12,14 @@ from attacks.norms import flat
 from minigrad import nn
 from minigrad.arrays import Array
 from minigrad.autograd import detach
+from minigrad.channels import per_channel
 from minigrad.conv import conv2d
 from minigrad.conv.method import HWNC
-from minigrad.conv.windows import pad, sweeps
+from minigrad.conv.windows import pad, sweeps, taps
 from minigrad.device import array_module, beside
 from minigrad.frozen import freeze, remembered
 from minigrad.inference import Model, without_softmax
-from minigrad.nn.normalization import per_channel
-from minigrad.nn.pooling import _taps
+from minigrad.nn.fusion import kind_of
 
 
 class Affine(ABC):
@@ -107,7 +107,7 @@ def absolute_power(weight: Array, power: int) -> Array:
 def pooled(pool: nn.MaxPool2d, x: Array, fill: float) -> Array:
     """The entries of each pooling window along a new first axis, with `fill` for the padding."""
     down, across = sweeps(x.shape, pool.kernel_size, pool.stride, pool.padding)
-    return np.stack(_taps(pad(x, down, across, HWNC, fill), down, across))
+    return np.stack(taps(pad(x, down, across, HWNC, fill), down, across))
 
 
 def steps_of(model: Model, x: Array) -> tuple[list[Step], Dense]:
@@ -131,8 +131,7 @@ def _steps(layer: Any, x: Array, place: str) -> Iterator[Step]:
             return array_module(x).zeros(len(layer.weight), x.dtype)
         return layer._matching(name, x)
 
-    # A subclass, or a layer whose forward was replaced, may compute anything.
-    kind = None if "forward" in getattr(layer, "__dict__", ()) else type(layer)
+    kind = kind_of(layer)  # a subclass may compute anything
     if kind is nn.Sequential:
         for position, child in enumerate(layer):
             yield from _steps(child, x, f"layer {position} of {place}")

@@ -7,6 +7,8 @@ import numpy as np
 
 from minigrad.arrays import Array
 from minigrad.autograd import operation
+from minigrad.conv.bands import Bands
+from minigrad.conv.matrix import Matrix
 from minigrad.conv.method import HWNC, Method
 from minigrad.conv.patches import Patches, RowPatches
 from minigrad.conv.strided import SpaceToDepth, in_blocks
@@ -45,11 +47,14 @@ def all_methods(down: Sweep, across: Sweep, channels: int, filters: int) -> list
     """Every method that can do this convolution."""
     shapes = down, across, channels, filters
     if down.stride == across.stride == 1:
-        tiled: list[Method] = [ToomCook(*shapes, *both) for both in itertools.product(tilings(down), tilings(across))]
+        both = list(itertools.product(tilings(down), tilings(across)))
+        tiled: list[Method] = [ToomCook(*shapes, *tiles) for tiles in both]
+        if down.padding < down.kernel and across.padding < across.kernel:  # or the gradient's padding would be negative
+            tiled += [Bands(*shapes, *tiles) for tiles in both]
     else:
         of_blocks = all_methods(in_blocks(down), in_blocks(across), channels * down.stride * across.stride, filters)
         tiled = [SpaceToDepth(*shapes, inner) for inner in of_blocks if isinstance(inner, ToomCook)]
-    return [Patches(*shapes), RowPatches(*shapes), *tiled]
+    return [Patches(*shapes), RowPatches(*shapes), Matrix(*shapes), *tiled]
 
 
 @operation
@@ -63,9 +68,8 @@ def convolve(x: Array, weight: Array, bias: Array, method: Method) -> tuple:
         y += row
 
     def input_gradient(g: Array) -> Array:
-        # BLAS is up to twice as fast on small matrices that it need not transpose.
-        transposed = remembered(weight, (method, "transposed"), lambda: kernel.swapaxes(-1, -2).copy())
-        return method.input_gradient(in_order(g, HWNC), transposed)
+        backward = remembered(weight, (method, "backward"), lambda: method.prepare_backward(weight, kernel))
+        return method.input_gradient(in_order(g, HWNC), backward)
 
     return (
         y.transpose(HWNC),

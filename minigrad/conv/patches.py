@@ -36,9 +36,9 @@ class Patches(Method):
     def forward(self, x: Array, kernel: Array) -> Array:
         return (self.patches(x) @ kernel).reshape(self.down.outputs, self.across.outputs, len(x), self.filters)
 
-    def input_gradient(self, g: Array, kernel_transposed: Array) -> Array:
+    def input_gradient(self, g: Array, kernel_backward: Array) -> Array:
         down, across, batch = self.down, self.across, g.shape[2]
-        patches = (g.reshape(-1, self.filters) @ kernel_transposed).reshape(*g.shape[:3], *self.patch_shape)
+        patches = (g.reshape(-1, self.filters) @ kernel_backward).reshape(*g.shape[:3], *self.patch_shape)
         rows = blank(g, (batch, self.channels, down.padded, across.outputs, across.kernel), (2, 3, 0, 4, 1))
         return self._to_image(add_windows(patches.transpose(2, 5, 0, 3, 1, 4), 2, down, into=rows), HWNC)
 
@@ -76,9 +76,9 @@ class RowPatches(Patches):
         patches = windows(in_order(rows, (2, 4, 1, 3, 0)), 0, self.down)  # (H, u, v, C, W, N)
         return patches.reshape(self.down.outputs, -1, self.across.outputs * len(x)).swapaxes(1, 2)
 
-    def input_gradient(self, g: Array, kernel_transposed: Array) -> Array:
+    def input_gradient(self, g: Array, kernel_backward: Array) -> Array:
         # The product is taken transposed, so that the batch comes out innermost.
-        patches = kernel_transposed.T @ g.reshape(len(g), -1, self.filters).swapaxes(1, 2)
+        patches = kernel_backward.T @ g.reshape(len(g), -1, self.filters).swapaxes(1, 2)
         patches = patches.reshape(len(g), *self.patch_shape, *g.shape[1:3])  # (H, u, v, C, W, N)
         rows = blank(g, (self.down.padded, *patches.shape[2:]), (0, 1, 2, 3, 4))
         return self._to_image(add_windows(patches, 0, self.down, into=rows).transpose(4, 2, 0, 3, 1), self.CHWN)

@@ -34,11 +34,14 @@ class SpaceToDepth(Method):
     def prepare(self, weight: Array) -> Array:
         return self.inner.prepare(self._to_depth(weight, *self._kernel_cuts))
 
+    def prepare_backward(self, weight: Array, kernel: Array) -> Array:
+        return self.inner.prepare_backward(self._to_depth(weight, *self._kernel_cuts), kernel)
+
     def forward(self, x: Array, kernel: Array) -> Array:
         return self.inner.forward(self._to_depth(x, *self._image_cuts), kernel)
 
-    def input_gradient(self, g: Array, kernel_transposed: Array) -> Array:
-        return self._to_space(self.inner.input_gradient(g, kernel_transposed), *self._image_cuts)
+    def input_gradient(self, g: Array, kernel_backward: Array) -> Array:
+        return self._to_space(self.inner.input_gradient(g, kernel_backward), *self._image_cuts)
 
     def weight_gradient(self, x: Array, g: Array) -> Array:
         return self._to_space(self.inner.weight_gradient(self._to_depth(x, *self._image_cuts), g), *self._kernel_cuts)

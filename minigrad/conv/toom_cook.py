@@ -126,16 +126,20 @@ class ToomCook(Method):
         down, across = self._matrices(x)
         return self._through(down.input, across.input, in_order(x, HWNC), kernel, down.output, across.output)
 
-    def input_gradient(self, g: Array, kernel_transposed: Array) -> Array:
+    def input_gradient(self, g: Array, kernel_backward: Array) -> Array:
         """The same computation backwards, with every matrix transposed."""
         down, across = self._matrices(g, transposed=True)
-        return self._through(down.output, across.output, g, kernel_transposed, down.input, across.input).transpose(HWNC)
+        return self._through(down.output, across.output, g, kernel_backward, down.input, across.input).transpose(HWNC)
 
     def weight_gradient(self, x: Array, g: Array) -> Array:
         down, across = self._matrices(x)
         inputs = self._to_points(down.input, across.input, in_order(x, HWNC))
         down, across = self._matrices(x, transposed=True)
-        products = inputs.swapaxes(1, 2) @ self._to_points(down.output, across.output, g)
+        return self._to_taps(inputs.swapaxes(1, 2) @ self._to_points(down.output, across.output, g))
+
+    def _to_taps(self, products: Array) -> Array:
+        """The transpose of `prepare`."""
+        down, across = self._matrices(products, transposed=True)
         rows = blocked_matmul(down.kernel, products.reshape(self.columns.points, self.rows.points, -1))
         taps = blocked_matmul(across.kernel, rows.swapaxes(0, 1))
         return taps.reshape(*taps.shape[:2], self.channels, self.filters).transpose(3, 2, 0, 1)

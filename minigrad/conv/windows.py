@@ -39,6 +39,13 @@ class Sweep:
         """The entries of the padded axis that one tap of the kernel meets, one for each output."""
         return slice(tap, tap + self.stride * (self.outputs - 1) + 1, self.stride)
 
+    def meetings(self, tap: int) -> tuple[slice, slice]:
+        """The outputs for which one tap meets the input and not its padding, and the entries that it meets."""
+        first = max(0, -((tap - self.padding) // self.stride))
+        count = max(0, min(self.outputs, (self.length - 1 + self.padding - tap) // self.stride + 1) - first)
+        start = first * self.stride + tap - self.padding
+        return slice(first, first + count), slice(start, start + count * self.stride, self.stride)
+
 
 def pair(name: str, value: Any, at_least: int = 1) -> tuple[int, int]:
     """(height, width) from one number or two."""
@@ -80,6 +87,11 @@ def pad(x: Array, down: Sweep, across: Sweep, order: tuple[int, ...], fill: floa
     padded = blank(x, (*x.shape[:2], down.padded, across.padded), order, fill)
     padded[:, :, down.inside, across.inside] = x
     return padded
+
+
+def taps(padded: Array, down: Sweep, across: Sweep) -> list[Array]:
+    """For each place in the window, a view of the entries of padded images that it meets."""
+    return [padded[:, :, down.under(u), across.under(v)] for u, v in np.ndindex(down.kernel, across.kernel)]
 
 
 def windows(x: Array, axis: int, sweep: Sweep) -> Array:

@@ -1,8 +1,7 @@
 """Layers, with PyTorch's argument order, initialisation and names."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -10,67 +9,13 @@ from minigrad import ops
 from minigrad.arrays import Array, Seed
 from minigrad.autograd import detach, operation
 from minigrad.checks import number_in, whole_number
-from minigrad.chunked import in_chunks
 from minigrad.conv import conv2d
 from minigrad.conv.windows import Pair, pair
 from minigrad.device import beside
 from minigrad.frozen import transposed
 from minigrad.nn.losses import softmax
 from minigrad.nn.module import Module, Parameter
-from minigrad.threads import chunks, inside_chunk
-
-
-class Sequential(Module):
-    """Layers, or any functions, applied one after another."""
-
-    def __init__(self, *layers: Callable[[Array], Array]) -> None:
-        for position, layer in enumerate(layers):
-            if not callable(layer) or isinstance(layer, type):
-                raise TypeError(f"expected layers such as nn.ReLU(), got {layer!r} at position {position}")
-            setattr(self, str(position), layer)
-
-    def __iter__(self) -> Iterator[Any]:
-        return (layer for name, layer in vars(self).items() if name.isdigit())
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __getitem__(self, position: int | slice) -> Any:
-        picked: Any = list(self)[position]
-        if isinstance(position, slice):
-            picked = Sequential(*picked)
-            picked.device = self.device
-        return picked
-
-    @property
-    def treats_inputs_separately(self) -> bool:
-        return all(isinstance(layer, Module) and layer.treats_inputs_separately for layer in self)
-
-    def forward(self, x: Array) -> Array:
-        return _on_all_cores(self, Sequential._in_turn, x)
-
-    def _in_turn(self, x: Array) -> Array:
-        is_fresh = False  # whether x is a new array that neither the caller nor a pullback holds
-        for layer in self:
-            x = _relu_in_place(x) if is_fresh and type(layer) is ReLU else layer(x)
-            is_fresh = type(layer) in (Conv2d, Linear)
-        return x
-
-
-@operation
-def _relu_in_place(x: Array) -> tuple:
-    active = x > 0
-    return x.clip(0, np.inf, out=x), lambda g: g * active
-
-
-def _on_all_cores(module: Any, forward: Callable[[Any, Array], Array], x: Array) -> Array:
-    """forward(module, x), with a large batch of images split into chunks where that changes nothing."""
-    if inside_chunk() or x.ndim != 4 or not module.treats_inputs_separately:
-        return forward(module, x)
-    parts = chunks(detach(x), module.growth)
-    if len(parts) == 1:
-        return forward(module, x)
-    return in_chunks(lambda chunk, weights: forward(module.bind(weights), chunk), x, module.parameters(), parts)
+from minigrad.nn.splitting import on_all_cores
 
 
 class _Affine(Module):
@@ -142,7 +87,7 @@ class Conv2d(_Affine):
         return max(1.0, self.out_channels / self.in_channels / math.prod(self.stride))
 
     def forward(self, x: Array) -> Array:
-        return _on_all_cores(self, Conv2d._convolve, x)
+        return on_all_cores(self, Conv2d._convolve, x)
 
     def _convolve(self, x: Array) -> Array:
         return conv2d(x, self._matching("weight", x), self._matching("bias", x), self.stride, self.padding)

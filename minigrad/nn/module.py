@@ -57,6 +57,8 @@ class Module:
             and cls.__module__.partition(".")[0] != "minigrad"
         ):
             setattr(cls, "treats_inputs_separately", False)  # noqa: B010 (replaces a property)
+        if "forward" in vars(cls) and cls.__module__.partition(".")[0] != "minigrad":
+            setattr(cls, "may_be_split", vars(Module)["may_be_split"])  # noqa: B010
 
     def forward(self, x: Array) -> Array:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")
@@ -73,8 +75,13 @@ class Module:
 
     @property
     def treats_inputs_separately(self) -> bool:
-        """Whether the batch may be split over threads: no batch statistics, and no random draws."""
+        """Whether each output follows from its own input alone: no batch statistics, and no random draws."""
         return False
+
+    @property
+    def may_be_split(self) -> bool:
+        """Whether chunks of a batch may run side by side. Batch norm's may, because they pool their statistics."""
+        return self.treats_inputs_separately
 
     @property
     def growth(self) -> float:
@@ -156,6 +163,9 @@ class Module:
             first_use.setdefault(id(module), (prefix, module))
         return {prefix + name: w for prefix, module in first_use.values() for name, w in module._parameters.items()}
 
+    def count_parameters(self) -> int:
+        return sum(weight.size for weight in self.parameters().values())
+
     def bind(
         self, parameters: Mapping[str, Array] | None = None, *, training: bool | None = None, rng: Seed = None
     ) -> Self:
@@ -214,11 +224,16 @@ class Module:
         slots = self._slots()
         missing = [key for key in slots if key not in state and not key.endswith("num_batches_tracked")]
         unexpected = [key for key in state if key not in slots]
-        if missing or unexpected:
-            raise ValueError(f"the weights do not fit the model: missing keys {missing}, unexpected keys {unexpected}")
-        arrays = {key: as_array(array) for key, array in state.items()}
+        arrays = {key: as_array(array) for key, array in state.items() if key in slots}
+        misshapen = [
+            f"{key} has shape {array.shape}, expected {wanted}"
+            for key, array in arrays.items()
+            if array.shape != (wanted := getattr(*slots[key]).shape)
+        ]
+        faults = {"missing keys": missing, "unexpected keys": unexpected, "misshapen keys": misshapen}
+        if listed := [f"{fault} {keys}" for fault, keys in faults.items() if keys]:
+            raise ValueError(f"the weights do not fit the model: {', '.join(listed)}")
         for key, array in arrays.items():
-            _require_shape(key, array, getattr(*slots[key]))
             if not np.isfinite(array).all():
                 raise ValueError(f"expected finite weights, got NaN or infinity in {key}")
         for key, array in arrays.items():
@@ -254,7 +269,7 @@ class Module:
         parts = [f"{name}={value!r}" for name, value in self.settings().items()]
         lines = [f"{name}: {child!r}" for name, child in self.children().items()]
         inside = "\n" + textwrap.indent("\n".join(parts + lines), "  ") + "\n" if lines else ", ".join(parts)
-        count = sum(array.size for array in self.parameters().values())
+        count = self.count_parameters()
         return f"{type(self).__name__}({inside})" + (f"  # {count:,} parameters" if count else "")
 
 

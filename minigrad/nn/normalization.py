@@ -7,8 +7,10 @@ import numpy as np
 
 from minigrad.arrays import Array, Seed, as_floats
 from minigrad.autograd import detach, operation
+from minigrad.channels import channel_sums, per_channel, spread
 from minigrad.checks import number_in, whole_number
 from minigrad.device import beside
+from minigrad.lockstep import gather, is_first_chunk
 from minigrad.nn.module import Buffer, Module, Parameter
 
 
@@ -37,6 +39,7 @@ class BatchNorm(Module):
     """
 
     ranks: tuple[int, ...]
+    may_be_split = True
 
     def __init__(self, num_features: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
         self.num_features = whole_number("num_features", num_features)
@@ -65,25 +68,22 @@ class BatchNorm(Module):
                 f"(batch, {self.num_features}, ...), got shape {x.shape}"
             )
         weight, bias = self._matching("weight", x), self._matching("bias", x)
-        if self.training:
-            return self._by_batch(x) * per_channel(weight, x) + per_channel(bias, x)
-        scale = weight / np.sqrt(self._matching("running_var", x) + self.eps)
-        centred = x - per_channel(self._matching("running_mean", x), x)
-        return centred * per_channel(scale, x) + per_channel(bias, x)
+        mean, variance = self._of_batch(detach(x)) if self.training else (self.running_mean, self.running_var)
+        return _normalize(x, weight, bias, mean=mean, deviation=np.sqrt(variance + self.eps), by_batch=self.training)
 
-    def _by_batch(self, x: Array) -> Array:
-        count = x.size // self.num_features
+    def _of_batch(self, x: Array) -> tuple[Array, Array]:
+        """The batch's mean and variance, which also enter the running averages."""
+        count, mean, variance = _statistics(x)
         if count < 2:
             raise ValueError(
                 f"batch norm in training expected more than one value for each channel, got shape {x.shape}"
             )
-        mean = _channel_mean(detach(x))
-        variance = _channel_mean(np.square(detach(x) - mean))
-        for name, value in (("running_mean", mean), ("running_var", variance * count / (count - 1))):
-            old = getattr(self, name)
-            setattr(self, name, ((1 - self.momentum) * old + self.momentum * value.ravel()).astype(old.dtype))
-        self.num_batches_tracked = self.num_batches_tracked + 1
-        return _standardize(x, mean=mean, deviation=np.sqrt(variance + self.eps))
+        if is_first_chunk():
+            for name, value in (("running_mean", mean), ("running_var", variance * count / (count - 1))):
+                old = getattr(self, name)
+                setattr(self, name, ((1 - self.momentum) * old + self.momentum * value).astype(old.dtype))
+            self.num_batches_tracked = self.num_batches_tracked + 1
+        return mean, variance
 
 
 class BatchNorm1d(BatchNorm):
@@ -99,16 +99,40 @@ class BatchNorm2d(BatchNorm):
 
 
 @operation
-def _standardize(x: Array, *, mean: Array, deviation: Array) -> tuple:
-    """z = (x − μ)/σ. The pullback allows for μ and σ depending on x: (g − E[g] − z·E[g·z]) / σ."""
-    z = (x - mean) / deviation
-    return z, lambda g: (g - _channel_mean(g) - z * _channel_mean(g * z)) / deviation
+def _normalize(x: Array, weight: Array, bias: Array, *, mean: Array, deviation: Array, by_batch: bool) -> tuple:
+    """y = weight·z + bias with z = (x − μ)/σ.
+
+    If μ and σ are the batch's, they depend on x too, and its gradient is (g − E[g] − z·E[g·z])·weight/σ.
+    """
+    centred, scale = x - spread(mean, x), weight / deviation
+    y = centred * spread(scale, x)
+    y += spread(bias, x)
+
+    def through_batch(g: Array) -> Array:
+        _, mean_g, mean_gz = _batch_means(g, channel_sums(g), channel_sums(g, centred) / deviation)
+        gradient = centred * spread(-mean_gz / deviation, g)
+        gradient += g
+        gradient -= spread(mean_g, g)
+        gradient *= spread(scale, g)
+        return gradient
+
+    return (
+        y,
+        through_batch if by_batch else lambda g: g * spread(scale, g),
+        lambda g: channel_sums(g, centred) / deviation,
+        channel_sums,
+    )
 
 
-def _channel_mean(x: Array) -> Array:
-    # Summed in float32, the mean of a large constant channel would differ from that constant.
-    return x.mean((0, *range(2, x.ndim)), np.float64, keepdims=True).astype(x.dtype)
+def _statistics(x: Array) -> tuple[int, Array, Array]:
+    """The count, mean and variance for each channel. Taken about a first estimate, they lose no digits to the mean."""
+    estimate = _batch_means(x, channel_sums(x))[1].astype(x.dtype)
+    rest = x - spread(estimate, x)
+    count, error, square = _batch_means(x, channel_sums(rest), channel_sums(rest, rest))
+    return count, estimate + error, np.maximum(square - error**2, 0)
 
 
-def per_channel(values: Array, x: Array) -> Array:
-    return values.reshape(-1, *[1] * (x.ndim - 2))
+def _batch_means(x: Array, *sums: Array) -> tuple:
+    """The count of values in a channel and the means, from sums over x, which may be one chunk of the batch."""
+    count, *totals = map(sum, zip(*gather((x.size // x.shape[1], *sums)), strict=True))
+    return count, *(total / max(count, 1) for total in totals)

@@ -1,15 +1,13 @@
-"""Pooling: one number for each window of each channel."""
+"""Pooling: one number for each window of each channel. A window is pooled along its rows, and then down."""
 
 import functools
-import itertools
-from collections.abc import Callable
 
 import numpy as np
 
 from minigrad.arrays import Array
-from minigrad.autograd import operation
+from minigrad.autograd import Tensor, operation
 from minigrad.conv.method import HWNC
-from minigrad.conv.windows import Pair, Sweep, blank, in_order, pad, pair, sweeps
+from minigrad.conv.windows import Pair, Sweep, blank, pair, sweeps
 from minigrad.nn.module import Module
 
 
@@ -31,59 +29,88 @@ class MaxPool2d(_Pool):
     """The largest entry of each window. Of tied entries, the first gets the gradient, as in PyTorch."""
 
     def forward(self, x: Array) -> Array:
-        return _max_pool(x, *self._sweeps(x))
+        down, across = self._sweeps(x)
+        pool = _largest_with_gradient if isinstance(x, Tensor) else _largest
+        return pool(pool(x, 3, across), 2, down)
 
 
 class AvgPool2d(_Pool):
     """The mean of each window. Padding counts as zeros."""
 
     def forward(self, x: Array) -> Array:
-        return _average_pool(x, *self._sweeps(x))
+        down, across = self._sweeps(x)
+        return _total(_total(x, 3, across), 2, down) / (down.kernel * across.kernel)
+
+
+class GlobalAvgPool2d(Module):
+    """The mean of each channel, as (batch, channels). (Lin, Chen and Yan 2014, "Network in Network".)"""
+
+    treats_inputs_separately = True
+
+    def forward(self, x: Array) -> Array:
+        sweeps(x.shape, kernel=1, stride=1, padding=0)  # checks the shape
+        return _channel_means(x)
 
 
 @operation
-def _max_pool(x: Array, down: Sweep, across: Sweep) -> tuple:
-    taps = _taps(_padded(x, down, across, -np.inf), down, across)
-    y = functools.reduce(np.maximum, taps)
+def _channel_means(x: Array) -> tuple:
+    shape = x.shape
 
     def pullback(g: Array) -> Array:
-        unclaimed = in_order(g, HWNC).copy().transpose(HWNC)
+        gradient = blank(g, shape, HWNC)
+        gradient[...] = g[:, :, None, None] / (shape[2] * shape[3])
+        return gradient
 
-        def claim(tap: int) -> Array:
-            share = unclaimed * (taps[tap] == y)
-            np.subtract(unclaimed, share, out=unclaimed)
-            return share
+    return x.mean((2, 3)), pullback
 
-        return _add_up(claim, g, down, across)
+
+def _largest(x: Array, axis: int, sweep: Sweep, leads: list[Array] | None = None) -> Array:
+    """The maximum of each window along one axis. `leads` gets, for each tap, where it beat all taps before it."""
+    y = blank(x, _pooled_shape(x, axis, sweep), HWNC, -np.inf)
+    for outputs, inputs in _taps(axis, sweep):
+        if leads is not None:
+            leads.append(x[inputs] > y[outputs])
+        np.maximum(y[outputs], x[inputs], out=y[outputs])
+    return y
+
+
+@operation
+def _largest_with_gradient(x: Array, axis: int, sweep: Sweep) -> tuple:
+    shape, leads = x.shape, list[Array]()
+
+    def pullback(g: Array) -> Array:
+        gradient, unclaimed = blank(g, shape, HWNC), g.copy("K")
+        for (outputs, inputs), lead in zip(_taps(axis, sweep)[::-1], leads[::-1], strict=True):
+            share = unclaimed[outputs] * lead
+            unclaimed[outputs] -= share
+            gradient[inputs] += share
+        return gradient
+
+    return _largest(x, axis, sweep, leads), pullback
+
+
+@operation
+def _total(x: Array, axis: int, sweep: Sweep) -> tuple:
+    """The sum of each window along one axis."""
+    shape, y = x.shape, blank(x, _pooled_shape(x, axis, sweep), HWNC)
+    for outputs, inputs in _taps(axis, sweep):
+        y[outputs] += x[inputs]
+
+    def pullback(g: Array) -> Array:
+        gradient = blank(g, shape, HWNC)
+        for outputs, inputs in _taps(axis, sweep):
+            gradient[inputs] += g[outputs]
+        return gradient
 
     return y, pullback
 
 
-@operation
-def _average_pool(x: Array, down: Sweep, across: Sweep) -> tuple:
-    taps = _taps(_padded(x, down, across, 0), down, across)
-    count = len(taps)
-
-    def pullback(g: Array) -> Array:
-        share = g / count
-        return _add_up(lambda tap: share, g, down, across)
-
-    return functools.reduce(np.add, taps) / count, pullback
+def _pooled_shape(x: Array, axis: int, sweep: Sweep) -> tuple[int, ...]:
+    return *x.shape[:axis], sweep.outputs, *x.shape[axis + 1 :]
 
 
-def _padded(x: Array, down: Sweep, across: Sweep, fill: float) -> Array:
-    return pad(x, down, across, HWNC, fill) if down.padding or across.padding else x
-
-
-def _taps(padded: Array, down: Sweep, across: Sweep) -> list[Array]:
-    """For each place in the window, a view of the entries that it meets."""
-    places = itertools.product(range(down.kernel), range(across.kernel))
-    return [padded[:, :, down.under(u), across.under(v)] for u, v in places]
-
-
-def _add_up(share_of: Callable[[int], Array], g: Array, down: Sweep, across: Sweep) -> Array:
-    """The input's gradient, from the share of g that goes to each place in the window."""
-    padded = blank(g, (*g.shape[:2], down.padded, across.padded), HWNC)
-    for tap, entries in enumerate(_taps(padded, down, across)):
-        entries += share_of(tap)
-    return padded[:, :, down.inside, across.inside]
+@functools.lru_cache(maxsize=512)
+def _taps(axis: int, sweep: Sweep) -> list[tuple[tuple, tuple]]:
+    """For each place in the window, an index of the outputs for which it meets the input, and of those inputs."""
+    before = (slice(None),) * axis
+    return [((*before, outputs), (*before, inputs)) for outputs, inputs in map(sweep.meetings, range(sweep.kernel))]

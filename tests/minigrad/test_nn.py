@@ -147,7 +147,7 @@ def test_initialisation_is_seeded_and_has_pytorchs_range():
     ("state", "message"),
     [
         ({"weight": np.ones((3, 2))}, r"missing keys \['bias'\]"),
-        ({"weight": np.ones((3, 2)), "bias": np.ones(2)}, r"bias to have shape \(3,\), got shape \(2,\)"),
+        ({"weight": np.ones((3, 2)), "bias": np.ones(2)}, r"bias has shape \(2,\), expected \(3,\)"),
         ({"weight": np.ones((3, 2)), "bias": np.full(3, np.nan)}, "NaN or infinity in bias"),
     ],
 )

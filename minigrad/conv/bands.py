@@ -1,0 +1,114 @@
+"""Toom-Cook for large images, one band of tiles at a time.
+
+A matrix for a whole axis is mostly zeros once the axis is long. Here each tile meets its own small matrices, and a
+band stays in the cache from its first transform to its last. The tiles, and so the rounding errors, are the same.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from minigrad.arrays import Array
+from minigrad.conv.blocked import blocked_matmul
+from minigrad.conv.method import CALL_COST, HWNC, MOVE_COST
+from minigrad.conv.toom_cook import Tiling, ToomCook, Transforms, tile_transforms
+from minigrad.conv.windows import Sweep, in_order, windows
+from minigrad.device import array_module, beside
+
+_CACHED_NUMBERS = 150_000
+
+
+@dataclass(frozen=True, eq=False)
+class Bands(ToomCook):
+    def cost(self, batch: int) -> float:
+        rows, columns = self.rows.products, self.columns.products
+        moved = self.channels * rows * (self.across.length + columns)
+        moved += self.filters * rows * (self.across.outputs + columns)
+        each_input = MOVE_COST * moved + rows * columns * self.channels * self.filters
+        kernel = self.rows.points * self.columns.points * self.channels * self.filters
+        calls = 2 * rows * self.columns.tiles
+        return batch * each_input + MOVE_COST * self.rows.tiles * kernel + CALL_COST * calls
+
+    def prepare_backward(self, weight: Array, kernel: Array) -> Array:
+        return self._mirror.prepare(weight[:, :, ::-1, ::-1].swapaxes(0, 1))
+
+    def input_gradient(self, g: Array, kernel_backward: Array) -> Array:
+        """The convolution of g with the kernel turned by 180°."""
+        return self._mirror.forward(g.transpose(HWNC), kernel_backward).transpose(HWNC)
+
+    def forward(self, x: Array, kernel: Array) -> Array:
+        xp, image, (down, across) = array_module(x), in_order(x, HWNC), self._tile_matrices(x)
+        rows, columns, batch = self.rows, self.columns, len(x)
+        y = xp.empty((self.down.outputs, self.across.outputs, batch, self.filters), x.dtype)
+        reader = _Reader(image, self._input_tiles, down.input, across.input)
+        band = xp.empty((rows.points, columns.tiles, columns.size, batch * self.filters), x.dtype)
+        kernel = kernel.reshape(columns.points, rows.points, self.channels, self.filters)
+        each = columns.products * batch * (self.channels + self.filters)
+        step = max(1, _CACHED_NUMBERS // each)
+        for number in range(rows.tiles):
+            reader.read(number)
+            for a in range(0, rows.points, step):
+                some = slice(a, a + step)
+                products = reader.at_points(some) @ kernel[:, some]
+                products = products.reshape(*products.shape[:2], columns.tiles, -1)
+                np.matmul(across.output, products.transpose(1, 2, 0, 3), out=band[some])
+            result = y[number * rows.size : (number + 1) * rows.size].reshape(1, -1, y[0].size)
+            blocked_matmul(down.output[: result.shape[1]], band.reshape(1, rows.points, -1)[..., : y[0].size], result)
+        return y
+
+    def weight_gradient(self, x: Array, g: Array) -> Array:
+        down, across = self._tile_matrices(x)
+        inputs = _Reader(in_order(x, HWNC), self._input_tiles, down.input, across.input)
+        output_tiles = [Sweep(t.tiles * t.size, t.size, t.size, 0) for t in (self.rows, self.columns)]
+        outputs = _Reader(g, output_tiles, down.output.T.copy(), across.output.T.copy())
+        products = 0
+        for number in range(self.rows.tiles):
+            products += inputs.read(number).at_points().swapaxes(2, 3) @ outputs.read(number).at_points()
+        return self._to_taps(products)
+
+    @functools.cached_property
+    def _mirror(self) -> "Bands":
+        down, across = (Sweep(s.outputs, s.kernel, 1, s.kernel - 1 - s.padding) for s in (self.down, self.across))
+        tilings = replace(self.rows, sweep=down), replace(self.columns, sweep=across)
+        return Bands(down, across, self.filters, self.channels, *tilings)
+
+    @functools.cached_property
+    def _input_tiles(self) -> list[Sweep]:
+        def of(tiling: Tiling) -> Sweep:
+            length = (tiling.tiles - 1) * tiling.size + tiling.points - 2 * tiling.sweep.padding
+            return Sweep(length, tiling.points, tiling.size, tiling.sweep.padding)
+
+        return [of(self.rows), of(self.columns)]
+
+    def _tile_matrices(self, like: Array) -> list[Transforms]:
+        key = type(like), like.dtype, "tile"
+        if key not in self._prepared:
+            tiles = (tile_transforms(tiling.size, tiling.sweep.kernel) for tiling in (self.rows, self.columns))
+            self._prepared[key] = [Transforms(*(beside(m.copy(), like) for m in tile)) for tile in tiles]
+        return self._prepared[key]
+
+
+class _Reader:
+    """Takes the bands of an (H, W, N, C) image to the points. The sweeps give its tiles, which may overhang it."""
+
+    def __init__(self, image: Array, sweeps: list[Sweep], down: Array, across: Array) -> None:
+        self.rows, self.down, self.across, self.channels = sweeps[0], down, across, image.shape[3]
+        self.image = image.reshape(1, len(image), -1)
+        padded = array_module(image).zeros((len(down), sweeps[1].padded, image[0, 0].size), image.dtype)
+        self.inside = padded[:, sweeps[1].padding :][:, : image.shape[1]].reshape(1, len(down), -1)
+        self.tiles = windows(padded, 1, sweeps[1])
+
+    def read(self, number: int) -> "_Reader":
+        """Transform the columns of this band."""
+        top = number * self.rows.stride - self.rows.padding
+        first, last = max(top, 0), min(top + self.rows.kernel, self.image.shape[1])
+        blocked_matmul(self.down[:, first - top : last - top], self.image[:, first:last], self.inside)
+        return self
+
+    def at_points(self, some: slice = slice(None)) -> Array:
+        """Then some of its rows, which gives a (tiles · N, C) matrix for each (point across, point down)."""
+        tiles = self.tiles[some]
+        points = array_module(tiles).empty((len(self.across), *tiles.shape[:2], tiles.shape[3]), tiles.dtype)
+        np.matmul(self.across, tiles, out=points.transpose(1, 2, 0, 3))
+        return points.reshape(*points.shape[:2], -1, self.channels)

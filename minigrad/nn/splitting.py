@@ -1,0 +1,22 @@
+"""A module's batch, shared among the cores."""
+
+from collections.abc import Callable
+from typing import Any
+
+from minigrad.arrays import Array
+from minigrad.autograd import detach
+from minigrad.chunked import in_chunks
+from minigrad.device import device_of
+from minigrad.lockstep import run_in_lockstep
+from minigrad.threads import chunks, inside_chunk, run_all
+
+
+def on_all_cores(module: Any, forward: Callable[[Any, Array], Array], x: Array) -> Array:
+    """forward(module, x), with a large batch of images split into chunks where that changes nothing."""
+    if inside_chunk() or x.ndim != 4 or len(x) < 2 or device_of(detach(x)) != "cpu" or not module.may_be_split:
+        return forward(module, x)
+    parts = chunks(detach(x), module.growth, module.count_parameters())
+    if len(parts) == 1:
+        return forward(module, x)
+    run = run_all if module.treats_inputs_separately else run_in_lockstep
+    return in_chunks(lambda chunk, weights: forward(module.bind(weights), chunk), x, module.parameters(), parts, run)
