@@ -1,6 +1,7 @@
 """Robust training, certificates, and the defenses that only seem to work. Start reading at `training.py`."""
 
 from defenses.adversarial import Adversarial, Trades, fast_fgsm
+from defenses.augmentation import Augmented, random_crop, random_flip
 from defenses.certificates import (
     ABSTAIN,
     Bracket,
@@ -26,6 +27,7 @@ from minigrad.squeezing import mean_smooth, median_smooth, non_local_means, redu
 __all__ = [
     "ABSTAIN",
     "Adversarial",
+    "Augmented",
     "Batch",
     "Bracket",
     "CollapseWarning",
@@ -55,6 +57,8 @@ __all__ = [
     "non_local_means",
     "ordinary",
     "predict_smoothed",
+    "random_crop",
+    "random_flip",
     "reduce_bit_depth",
     "roc_curve",
     "train",

@@ -4,21 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import defenses
 import optim
 from defenses.objectives import Objective
-from minigrad import load, models
-from minigrad.checks import number_in, whole_number
+from experiments import networks
+from experiments.networks import MODELS
+from minigrad.checks import Bounds, number_in, whole_number
 from minigrad.data import Split
 from minigrad.files import PathLike
 from minigrad.nn import Module
 from optim.schedules import Rate
-
-MODELS: dict[str, Callable[..., Module]] = {
-    "small-cnn": models.small_cnn,
-    "thesis-cnn": models.thesis_cnn,
-    "mlp": models.mlp,
-}
 
 # Each with its default peak rate. The prefix "la-" puts it inside Lookahead.
 RULES: dict[str, tuple[Callable[[Rate], optim.Optimizer], float]] = {
@@ -52,14 +49,22 @@ class Recipe:
     epochs: int = 12
     batch_size: int = 100
     seed: int = 0
+    crop: int = 0
+    flip: bool = False
+    stem: str | None = None
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in (("model", list(MODELS)), ("optimizer", OPTIMIZERS), ("attack", ATTACKS)):
+        if self.model not in MODELS and not networks.is_own(self.model):
+            raise ValueError(f"expected model to be one of {', '.join(MODELS)} or module:function, got {self.model!r}")
+        for name, choices in (("optimizer", OPTIMIZERS), ("attack", ATTACKS)):
             if getattr(self, name) not in choices:
                 raise ValueError(f"expected {name} to be one of {', '.join(choices)}, got {getattr(self, name)!r}")
-        number_in("eps", self.eps, "[0, 1)" if self.norm == "inf" else "[0, inf)")  # pixels lie in [0, 1]
+        number_in("eps", self.eps)
         optim.Lookahead(optim.SGD(0), self.k, self.alpha)  # checks them even where they go unused
         whole_number("seed", self.seed, at_least=0)
+        whole_number("crop", self.crop, at_least=0)
         if self.width is not None and self.model != "small-cnn":
             raise ValueError(f"expected a width only with model small-cnn, got model {self.model}")
         if self.lr is not None:
@@ -69,8 +74,11 @@ class Recipe:
 
     @property
     def peak_rate(self) -> float:
-        default = RULES[self.optimizer.removeprefix("la-")][1]
-        return self.lr or (default / 8 if self.model == "thesis-cnn" else default)  # wide layers need less
+        rule = self.optimizer.removeprefix("la-")
+        default = RULES[rule][1]
+        if self.model in networks.RESNETS and rule == "sgd":  # batch norm lets it keep its rate
+            return self.lr or default
+        return self.lr or (default if self.model in ("small-cnn", "mlp") else default / 8)  # wide layers need less
 
     def make_optimizer(self, steps: int) -> optim.Optimizer:
         rise = 0.1 if self.attack == "ibp" else 0.3  # IBP has to learn the digits while ε is still small
@@ -78,6 +86,10 @@ class Recipe:
         return optim.Lookahead(inner, self.k, self.alpha) if self.optimizer.startswith("la-") else inner
 
     def make_objective(self) -> Objective:
+        objective = self._under_attack()
+        return defenses.Augmented(objective, self.crop, self.flip) if self.crop or self.flip else objective
+
+    def _under_attack(self) -> Objective:
         if self.attack == "none":
             return defenses.ordinary
         # Easing in, by a ramp or by IBP's clean loss, is only for a network that starts from nothing.
@@ -91,15 +103,34 @@ class Recipe:
         return method(self.eps * 16 / 15, steps, norm=self.norm, **ramps)
 
     def train(
-        self, data: Split, *, device: str = "auto", checkpoint: PathLike | None = None, progress: bool = True
+        self,
+        data: Split,
+        *,
+        classes: int | None = None,
+        bounds: Bounds = (0, 1),
+        validation: Split | None = None,
+        device: str = "auto",
+        checkpoint: PathLike | None = None,
+        progress: bool = True,
     ) -> tuple[Module, defenses.History]:
-        """Build the model from the seed, and train it."""
-        shape: dict[str, object] = {"input_shape": data.x.shape[1:]} if self.model == "mlp" else {}
-        shape |= {} if self.width is None else {"width": whole_number("width", self.width)}
-        if self.start:
-            model = load(self.start, device=device)
-        else:
-            model = MODELS[self.model](int(data.y.max(initial=1)) + 1, rng=self.seed, device=device, **shape)
+        """Build the model from the seed, and train it. Unless given, the classes go up to the largest label."""
+        if bounds is not None and self.norm == "inf":
+            number_in("eps", self.eps, f"[0, {np.max(np.subtract(bounds[1], bounds[0])):g})")
+        model = networks.build(
+            self.model,
+            data.x,
+            classes or int(data.y.max(initial=1)) + 1,
+            weights=self.start,
+            width=self.width,
+            stem=self.stem,
+            mean=self.mean,
+            std=self.std,
+            are_pixels=bounds is not None,
+            seed=self.seed,
+            device=device,
+        )
+        if not isinstance(model, Module):
+            raise ValueError(f"expected {self.model} to return an nn.Module to train, got {type(model).__name__}")
         optimizer = self.make_optimizer(defenses.count_steps(len(data.x), self.epochs, self.batch_size))
         history = defenses.train(
             model,
@@ -110,7 +141,9 @@ class Recipe:
             batch_size=self.batch_size,
             seed=self.seed,
             fresh_batches=self.fresh_batches,
+            validation=validation,
             checkpoint=checkpoint,
+            bounds=bounds,
             progress=progress,
         )
         return model, history

@@ -1,6 +1,6 @@
 """Arrays with gradients, layers, models and data. Start reading at `autograd.py`."""
 
-from minigrad import data, models, nn, ops
+from minigrad import data, hub, models, nn, ops
 from minigrad.autograd import Tensor, detach, grad, operation, value_and_grad, vjp
 from minigrad.device import resolve_device, to_device, to_numpy
 from minigrad.gradcheck import check_grad
@@ -35,6 +35,7 @@ __all__ = [
     "detach",
     "exp",
     "grad",
+    "hub",
     "load",
     "log",
     "logits",

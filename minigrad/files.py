@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,13 @@ from minigrad.device import to_numpy
 
 FORMAT_VERSION = 1
 PathLike = str | os.PathLike[str]
+
+# The user's PyTorch reads the pickle, and `weights_only` keeps it from running code. A checkpoint nests its weights.
+_CONVERT = (
+    "import sys, torch, safetensors.torch as st; s = torch.load(sys.argv[1], 'cpu', weights_only=True); "
+    "s = next((s[k] for k in ('state_dict', 'model_state_dict', 'model', 'net') if k in s), s); "
+    "st.save_file({k: v.contiguous().clone() for k, v in s.items()}, sys.argv[2])"
+)
 
 
 def write_atomically(path: PathLike, content: bytes) -> None:
@@ -50,14 +58,17 @@ def read_arrays(path: PathLike, kind: str, *, foreign: bool = False) -> tuple[di
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             record = dict(json.loads((file.metadata() or {}).get("minigrad", "{}")))
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except (safetensors.SafetensorError, TypeError, ValueError) as error:
+            names = file.keys()
+            halved = {name for name in names if file.get_slice(name).get_dtype() in ("F16", "BF16")}
+            arrays = {name: file.get_tensor(name) for name in names if name not in halved}
+        arrays |= _widened(path, halved) if halved else {}
+    except (safetensors.SafetensorError, AttributeError, TypeError, ValueError) as error:
+        _refuse_pickle(path)
         raise ValueError(
-            f"expected {path} to be a whole safetensors file, but it is cut off or of another format ({error}). "
-            "Pickled files such as PyTorch's .pt are never opened, because they can run code."
+            f"expected {path} to be a whole safetensors file, but it is cut off or of another format ({error})"
         ) from error
     if foreign and not record:
-        return arrays, record
+        return _without_wrappers(arrays), record
     if record.get("kind") != kind:
         came = f"a {record['kind']} file" if "kind" in record else "a safetensors file from another program"
         raise ValueError(f"expected {path} to be a {kind} file, got {came}")
@@ -67,6 +78,41 @@ def read_arrays(path: PathLike, kind: str, *, foreign: bool = False) -> tuple[di
             "a newer minigrad may open it"
         )
     return arrays, record
+
+
+def _widened(path: Path, names: set[str]) -> dict[str, np.ndarray]:
+    """16-bit arrays as float32. NumPy has no bfloat16, which is the upper half of a float32."""
+
+    def widen(data: bytes, dtype: str) -> np.ndarray:
+        if dtype == "F16":
+            return np.frombuffer(data, "<f2").astype(np.float32)
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+
+    entries = dict(safetensors.deserialize(path.read_bytes()))
+    return {
+        name: widen(entries[name]["data"], entries[name]["dtype"]).reshape(entries[name]["shape"]) for name in names
+    }
+
+
+def _without_wrappers(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The arrays without the prefixes that PyTorch's DataParallel and torch.compile put before every key."""
+    for prefix in ("module.", "_orig_mod."):
+        if arrays and all(name.startswith(prefix) for name in arrays):
+            return _without_wrappers({name.removeprefix(prefix): array for name, array in arrays.items()})
+    return arrays
+
+
+def _refuse_pickle(path: Path) -> None:
+    """torch.save writes a zip archive around data.pkl, and before version 1.6 wrote a bare pickle."""
+    with path.open("rb") as file:
+        start = file.read(512)
+    is_bare = start[:1] == b"\x80" and start[1:2] in (b"\2", b"\3", b"\4", b"\5") and start[8:10] != b'{"'
+    if is_bare or (start.startswith(b"PK") and b".pkl" in start):
+        target = path.with_name(path.stem + (".converted" if path.suffix == ".safetensors" else "") + ".safetensors")
+        raise ValueError(
+            f"expected {path} to be a safetensors file, got a pickle, which is never opened because it can run code. "
+            f'Convert it where PyTorch is installed:\npython -c "{_CONVERT}" {shlex.join([str(path), str(target)])}'
+        )
 
 
 def write_trees(path: PathLike, kind: str, tree: Tree) -> None:

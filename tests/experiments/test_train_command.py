@@ -38,7 +38,7 @@ def test_a_killed_run_resumes_to_the_same_file(tmp_path):
     [
         (["--eps", "-1"], "got -1.0"),
         (["--epochs", "0"], "epochs"),
-        (["--data", "nowhere"], "folder of IDX files"),
+        (["--data", "nowhere"], "nowhere"),
         (["--device", "tpu"], "got 'tpu'"),
         (["--output", "precious.txt"], "precious.txt exists"),
     ],

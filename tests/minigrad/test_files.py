@@ -68,10 +68,13 @@ class Trap:
 def test_cut_off_and_foreign_files(tmp_path):
     minigrad.save(models.mlp(), path := tmp_path / "model")
     whole = path.read_bytes()
-    for content in (b"", whole[:4], whole[:100], whole[:-1], b"<html>", pickle.dumps(Trap(tmp_path / "ran"))):
+    for content in (b"", whole[:4], whole[:100], whole[:-1], b"<html>", b"PK\3\4"):
         path.write_bytes(content)
         with pytest.raises(ValueError, match="cut off or of another format"):
             minigrad.load(path)
+    path.write_bytes(pickle.dumps(Trap(tmp_path / "ran")))
+    with pytest.raises(ValueError, match="got a pickle"):
+        minigrad.load(path)
     assert not (tmp_path / "ran").exists()
 
 

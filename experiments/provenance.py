@@ -1,0 +1,91 @@
+"""What a saved model was trained on, so that it is never scored on those inputs or under other class numbers."""
+
+import dataclasses
+import hashlib
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+import minigrad
+from minigrad.data import Split
+from minigrad.files import PathLike, read_arrays, write_arrays
+from minigrad.nn import Module
+
+_KEPT = 2000
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The field `trained` of a model's file.
+
+    `seen` holds the smallest fingerprints of the training inputs: a random sample that any other data can be compared
+    with (Broder 1997, "On the resemblance and containment of documents"). `repeats` is the share of the run's own
+    test inputs that equal a training input, as rows of a table often do.
+    """
+
+    model: str
+    data: str | None
+    label: str | None
+    decimal: str | None
+    image_size: int | None
+    input_shape: list[int]
+    classes: list[str]
+    norm: str
+    eps: float
+    seen: list[int]
+    repeats: float
+
+    @classmethod
+    def read(cls, path: PathLike) -> Self | None:
+        """None for a file that `minigrad train` did not write."""
+        fields = read_arrays(path, "model", foreign=True)[1].get("trained")
+        try:
+            return cls(**fields) if fields else None
+        except TypeError as error:
+            raise ValueError(f"expected a whole record of training in {path}, got a damaged one ({error})") from error
+
+    def save_with(self, model: Module, path: PathLike) -> None:
+        with tempfile.TemporaryDirectory() as folder:  # `path` never holds the model without this record
+            minigrad.save(model, plain := Path(folder) / "model")
+            arrays, record = read_arrays(plain, "model")
+        write_arrays(path, "model", arrays, record | {"trained": dataclasses.asdict(self)})
+
+    def renumbered(self, split: Split, classes: Sequence[str]) -> Split:
+        """The split, whose labels number `classes`, with the numbers that the model has for those names."""
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        if unknown := [classes[label] for label in np.unique(split.y) if classes[label] not in numbers]:
+            raise ValueError(
+                f"expected the classes that the model was trained on, {listed(self.classes)}, got {listed(unknown)}"
+            )
+        return Split(split.x, np.array([numbers.get(name, -1) for name in classes])[split.y])
+
+    def require_unseen(self, x: np.ndarray) -> None:
+        if (share := share_seen(x, self.seen)) > min(1.25 * self.repeats, (1 + self.repeats) / 2) + 0.01:
+            raise ValueError(
+                f"expected test inputs that are new to the model, but it was trained on about {share:.0%} of these. "
+                f"Give the data as it was for training ({self.data or 'the bundled digits'}), or other inputs."
+            )
+
+
+def smallest_fingerprints(x: np.ndarray, earlier: Sequence[int] = ()) -> list[int]:
+    return sorted({*_fingerprints(x), *earlier})[:_KEPT]
+
+
+def share_seen(x: np.ndarray, seen: Sequence[int]) -> float:
+    """The share of x among the inputs behind `seen`, judged by those whose fingerprints are small enough to tell."""
+    fingerprints = np.array(_fingerprints(x))
+    telling = fingerprints if len(seen) < _KEPT else fingerprints[fingerprints <= seen[-1]]
+    return float(np.isin(telling, seen).mean()) if len(telling) else 0.0
+
+
+def _fingerprints(x: np.ndarray) -> list[int]:
+    # Six bytes, so that every JSON reader holds the number exactly.
+    return [int.from_bytes(hashlib.sha256(row.astype("<f4").tobytes()).digest()[:6]) for row in x]
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
