@@ -22,7 +22,7 @@ MAX_RECORDS = 100_000  # in a batch; the official ones have 10,000
 def find(folder: Path) -> Path | None:
     """The folder if it holds batches, or else the archive in it."""
     files = {path.name.lower(): path for path in entries(folder)}
-    return folder if files.keys() & NAMES else files.get(ARCHIVE)
+    return folder if files.keys() & NAMES else files.get(ARCHIVE) or files.get(ARCHIVE.removesuffix(".gz"))
 
 
 def refuse_pickles(names: set[str], source: Path) -> None:
@@ -66,6 +66,6 @@ def _records(file: IO[bytes], name: str) -> np.ndarray:
         content += piece
     if not 0 < len(content) <= MAX_RECORDS * RECORD or len(content) % RECORD:
         raise ValueError(
-            f"expected {name} to hold 1 to {MAX_RECORDS:,} whole records of {RECORD:,} bytes, got {len(content):,} bytes"
+            f"expected {name} to hold 1 to {MAX_RECORDS:,} records of {RECORD:,} bytes, got {len(content):,} bytes"
         )
     return np.frombuffer(content, np.uint8).reshape(-1, RECORD)

@@ -59,9 +59,11 @@ def fetch(name: str, progress: bool = True) -> Path:
     import pooch  # slow to import
 
     url, hashes, _, system_copy = PUBLISHED[name]
+    folder = Path(os.environ.get("MINIGRAD_DATA") or pooch.os_cache("minigrad")).expanduser() / name
     if system_copy and all((system_copy / file).is_file() for file in hashes):
         return system_copy
-    folder = Path(os.environ.get("MINIGRAD_DATA") or pooch.os_cache("minigrad")).expanduser() / name
+    if all((folder / file).with_suffix("").is_file() for file in hashes):
+        return folder  # fetched by hand, with a browser that unpacks *.gz
     cache = pooch.create(folder, url, registry=hashes)
     for file in hashes:
         try:

@@ -11,8 +11,8 @@ from minigrad.data.dataset import Split
 from minigrad.data.parts import MAX_VALUES, entries, is_hidden
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-# With .heic and .avif, so that such photographs get a message and do not pass for stray files.
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm", ".heic", ".avif")  # fmt: skip
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm")
+SUFFIXES_REFUSED = (".heic", ".avif")  # photographs that get a message, and do not pass for stray files
 TRAIN, TEST = ("train", "training"), ("test", "testing", "val", "valid", "validation")
 MAX_PIXELS = 1 << 27
 MAX_PIXELS_PER_BYTE = 10_000  # PNG's compression ends at 8,256
@@ -31,6 +31,7 @@ def read(folder: Path, size: Size | None) -> list[Split]:
     paths = [path for files in listed for path in files]
     if not paths:
         return []
+    _check_total(len(paths), (1, *(size or (1, 1))))
     pictures: list[np.ndarray] = []
     for path in paths:
         pictures.append(picture := _decode(path, size))
@@ -53,7 +54,7 @@ def resized(x: np.ndarray, size: Size) -> np.ndarray:
     _check_total(len(x), (x.shape[1], *size))
     result = np.empty((*x.shape[:2], *size), np.float32)
     for index in np.ndindex(x.shape[:2]):
-        result[index] = _fit(Image.fromarray(x[index]), size)
+        result[index] = np.asarray(_fit(Image.fromarray(x[index]), size))
     return result.clip(0, 1, out=result)
 
 
@@ -67,13 +68,17 @@ def _check_total(count: int, shape: tuple[int, ...]) -> None:
 
 def _labelled(folder: Path) -> dict[str, str]:
     """The class of each image, at any depth below the class's folder."""
-    classes = {}
-    for top in entries(folder):
-        for parent, folders, files in os.walk(top):
+    classes, suffixes = {}, SUFFIXES + SUFFIXES_REFUSED
+    for top in filter(Path.is_dir, entries(folder)):
+        for parent, folders, files in os.walk(top, onerror=_raise):
             folders[:] = sorted(name for name in folders if not is_hidden(name))
-            names = sorted(name for name in files if name.lower().endswith(SUFFIXES) and not is_hidden(name))
+            names = sorted(name for name in files if name.lower().endswith(suffixes) and not is_hidden(name))
             classes.update({f"{parent}{os.sep}{name}": top.name for name in names})
     return classes
+
+
+def _raise(error: OSError) -> None:
+    raise error  # os.walk would skip a folder that it cannot read
 
 
 def _decode(path: str, size: Size | None) -> np.ndarray:
@@ -86,6 +91,8 @@ def _decode(path: str, size: Size | None) -> np.ndarray:
                     f"its header promises {file.width}×{file.height} pixels, "
                     f"over {MAX_PIXELS:,} or more than the file can hold"
                 )
+            if size:
+                file.draft(None, (2 * max(size), 2 * max(size)))  # a large JPEG decodes faster at a smaller scale
             ImageOps.exif_transpose(file, in_place=True)
             image = _plain(file)
             array = np.asarray(_fit(image, size) if size else image)

@@ -27,6 +27,10 @@ def read(path: Path) -> list[Split]:
                     f"{path}, got {', '.join(list(members)[:10]) or 'none'}"
                 )
             test = _names(members, "test") or _names(members, "val") or _names(members, "valid")
+            if not test and (unpaired := sorted(name for name in members if "test" in name)):
+                raise ValueError(
+                    f"expected test arrays named like x_test and y_test in {path}, got {', '.join(unpaired)}"
+                )
             arrays = [[_array(archive, name, f"{name} in {path}") for name in pair] for pair in (train, test) if pair]
     except _DAMAGE as error:
         raise ValueError(f"expected {path} to be a whole .npz file, but it is cut off or damaged ({error})") from error

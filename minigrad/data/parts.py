@@ -1,6 +1,7 @@
 """What the readers share. Each returns parts: a training split and perhaps a test split, with the file's own labels."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
@@ -81,6 +82,11 @@ def assemble(parts: list[Split], source: object, seed: int = 0, classes: tuple[s
         train, test = hold_out(train, TEST_SHARE, seed)
     else:
         test = Split(parts[1].x, labels[len(train.x) :])
+        if parts[1].y.dtype.kind in "UO" and not np.isin(test.y, train.y).any():
+            raise ValueError(
+                f"expected the test part of {source} to have classes of the training part, such as "
+                f"{names[train.y[0]]!r}, got only others, such as {names[test.y[0]]!r}"
+            )
         if np.count_nonzero(np.diff(test.y)) < len(np.unique(test.y)):
             order = interleaved(test.y)  # class after class: an evaluation of the first few would see only one
             test = Split(test.x[order], test.y[order])
@@ -91,8 +97,9 @@ def _number_classes(labels: np.ndarray, source: object) -> tuple[np.ndarray, tup
     """Class numbers keep their values, so they match a model that was trained elsewhere. All else is sorted."""
     values, index = np.unique(labels, return_inverse=True)
     if values.dtype.kind in "UO":
-        # "Cat" and "cat" are one class, but the letters "A" and "a" are two.
-        keys = [name.casefold() if len(name) > 1 else name for name in values.tolist()]
+        # "Cat" and "cat." are one class, as are two encodings of "é", but the letters "A" and "a" are two.
+        keys = [unicodedata.normalize("NFKC", name) for name in values.tolist()]
+        keys = [key.casefold().removesuffix(".") if len(key) > 1 else key for key in keys]
         spelling = dict(zip(keys[::-1], values.tolist()[::-1], strict=True))
         names, merged = np.unique(np.array([spelling[key] for key in keys], object), return_inverse=True)
         return merged[index].astype(np.int64), tuple(names)

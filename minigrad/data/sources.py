@@ -40,9 +40,10 @@ def load(
 
     size = None if image_size is None else _checked_size(image_size)
     path = Path(source).expanduser()
-    name = published_name(source) if isinstance(source, str) else None
-    if name and not (path.is_dir() and (_standard_set(path) or table.find(path))):
-        path = fetch(name, progress)
+    name = published_name(str(source))
+    classes: tuple[str, ...] = ()
+    if name and not (path.is_dir() and (_standard_set(path) or table.find(path) or (path / "train").is_dir())):
+        path, classes = fetch(name, progress), PUBLISHED[name].classes
     if not path.exists():
         raise FileNotFoundError(f"expected one of {', '.join(PUBLISHED)}, or a file or folder, found nothing at {path}")
     path = (path.is_dir() and _standard_set(path)) or path
@@ -50,9 +51,8 @@ def load(
     if not tables and (label is not None or decimal is not None):
         raise ValueError(f"expected a CSV file, as label or decimal is given, got {source}")
 
-    classes: tuple[str, ...] = ()
     if path.is_dir() and idx.find(path):
-        parts, classes = idx.read(path), _idx_classes(path)
+        parts, classes = idx.read(path), classes or _idx_classes(path)
     elif cifar.find(path) if path.is_dir() else path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
         parts, classes = cifar.read(path), cifar.CLASSES
     elif tables:

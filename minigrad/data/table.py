@@ -56,9 +56,13 @@ def read(paths: list[Path], label: str | int | None, decimal: str | None) -> lis
     for test in tests:
         if columns := _same_columns(train, test, [at, *features]):
             parts.append(_read(test, columns[0], columns[1:], decimal))
-    if all(map(is_number, names := set(chain.from_iterable(y for _, y in parts)))):
-        numbers = {name: float(name.replace(",", ".")) for name in names}
+    counts = Counter(chain.from_iterable(y for _, y in parts))
+    numbers = {name: float(name.replace(",", ".")) for name in counts if is_number(name)}
+    words = [name for name in counts if name not in numbers]
+    if not words:
         parts = [Split(x, np.array([numbers[name] for name in y])) for x, y in parts]
+    elif len(numbers) > 1 and all(counts[word] == 1 for word in words):  # a slip, which would renumber the classes
+        raise ValueError(f"expected the labels of {paths[0]} to be numbers or names, got {words[0]!r} among numbers")
     return images_if_pixels(parts, bool(train.names) and all(train.names[k].startswith("pixel") for k in features))
 
 
@@ -91,7 +95,8 @@ def _layout(path: Path) -> Layout:
 
     def is_title(cells: list[str]) -> bool:
         short = len(cells) < filled or sum(map(bool, cells)) < max(2, filled - 1)
-        return cells[0].startswith("#") or (short and not is_number(cells[0]) and sum(map(is_number, cells)) < 2)
+        has_data = is_number(cells[0]) or sum(map(is_number, cells)) >= 2
+        return not has_data and (short or cells[0].startswith("#"))
 
     start = next((k for k, (_, cells) in enumerate(rows) if not is_title(cells)), 0)
     if start and len(rows[start - 1][1]) == width and rows[start - 1][1][0].startswith("#"):
@@ -132,13 +137,16 @@ def _label_column(table: Layout, label: str | int | None) -> int:
             return int(wanted) % len(columns)
         raise ValueError(f"expected label {label!r} to be one column of {table.path}, got {shown}")
     found = [k for k in used if names and names[k] in LABEL_NAMES]
-    found = found or [k for k in used if 2 * sum(map(is_number, columns[k])) < sum(map(bool, columns[k]))]
     found = found or [k for k in used if names and names[k] == "y" and "x" not in names]
-    if not found and not names and len(used) == 1 + 28 * 28:  # a corner pixel of MNIST is black
+    ends = used[:1] + used[-1:]
+    if not found and (found := [k for k in ends if not any(map(is_number, columns[k]))]):
+        found += [k for k in ends if {cell.strip() for cell in columns[k]} == {"0", "1"}]  # as likely a label as text
+    unnamed = not names or all(names[k].isdigit() for k in used)
+    if not found and unnamed and len(used) == 1 + 28 * 28:  # a corner pixel of MNIST is black
         first, last = (any(cell.strip("0.e+ ") for cell in columns[k]) for k in (used[0], used[-1]))
         found = [used[-1] if last and not first else used[0]]
-    elif not found and not names and len(used) != 28 * 28:
-        found = [k for k in used[:1] + used[-1:] if all(map(_is_whole, columns[k]))]
+    elif not found and unnamed and len(used) != 28 * 28:
+        found = [k for k in ends if all(map(_is_whole, columns[k]))]
     if len(found) != 1:
         raise ValueError(
             f"expected one column of labels in {table.path}, got {shown}; "
