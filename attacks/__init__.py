@@ -7,23 +7,29 @@ from attacks.auto_pgd import apgd
 from attacks.boundary import deepfool, fmn
 from attacks.box_lbfgs import lbfgs
 from attacks.carlini import carlini_wagner
+from attacks.classical import nearest_leaf, soft_neighbours
 from attacks.evaluation import Report, evaluate
+from attacks.features import match_features
+from attacks.geometry import boundary_distance, church_windows, towards_other_class
 from attacks.gradient import bim, fgm, fgsm, pgd
 from attacks.hop_skip import hop_skip_jump
 from attacks.outcome import Outcome, measure
 from attacks.saliency import jsma, saliency_map
 from attacks.square_search import square
-from attacks.subspace import gaas, gaas_directions
+from attacks.subspace import adversarial_subspace, gaas, gaas_directions
 from attacks.transferring import train_substitute, transfer
 from attacks.wrappers import bpda, eot
 
 __all__ = [
     "Outcome",
     "Report",
+    "adversarial_subspace",
     "apgd",
     "bim",
+    "boundary_distance",
     "bpda",
     "carlini_wagner",
+    "church_windows",
     "deepfool",
     "eot",
     "evaluate",
@@ -35,10 +41,14 @@ __all__ = [
     "hop_skip_jump",
     "jsma",
     "lbfgs",
+    "match_features",
     "measure",
+    "nearest_leaf",
     "pgd",
     "saliency_map",
+    "soft_neighbours",
     "square",
+    "towards_other_class",
     "train_substitute",
     "transfer",
 ]

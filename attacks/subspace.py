@@ -4,7 +4,7 @@
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Unpack
 
 import numpy as np
@@ -14,7 +14,7 @@ from attacks.norms import L2, flat, unit
 from attacks.task import Options, Task, attack_in_chunks
 from attacks.threat import Ball
 from minigrad.arrays import Array
-from minigrad.checks import number_in, whole_number
+from minigrad.checks import checked_inputs, number_in, whole_number
 from minigrad.inference import Model
 
 
@@ -41,6 +41,32 @@ def gaas_directions(model: Model, x: Array, y: Array, k: int, **options: Unpack[
     k = whole_number("k", k)
     directions = attack_in_chunks(lambda task: np.stack(list(_directions(task, k)), 1), model, x, y, options)
     return directions.reshape(len(directions), k, *np.shape(x)[1:])
+
+
+def adversarial_subspace(
+    model: Model, x: Array, y: Array, eps: float, ks: Iterable[int], **options: Unpack[Options]
+) -> list[Array]:
+    """For each input, the most points x + ε·rᵢ along `gaas_directions` that fool the model, for any one k of `ks`.
+
+    Their number estimates the dimension of the adversarial subspace. The points are clipped to the bounds, and
+    the steps to them are orthogonal only where that changes nothing, as with bounds=None.
+    """
+    eps, ks = number_in("eps", eps), [whole_number("each k", k) for k in ks]
+    if not ks:
+        raise ValueError("expected at least one number of directions in ks, got none")
+
+    found = [x_i[None][:0] for x_i in checked_inputs(x)]
+    for k in ks:
+
+        def points(task: Task, k: int = k) -> Array:
+            return np.stack([task.clip(task.x + eps * direction) for direction in _directions(task, k)], 1)
+
+        def fooling(task: Task) -> Array:
+            return np.stack([task.goal.reached(task.logits(point)) for point in points(task).swapaxes(0, 1)], 1)
+
+        candidates, fooled = (attack_in_chunks(part, model, x, y, options) for part in (points, fooling))
+        found = [max(old, new[keep], key=len) for old, new, keep in zip(found, candidates, fooled, strict=True)]
+    return found
 
 
 def _directions(task: Task, k: int) -> Iterator[Array]:

@@ -10,8 +10,10 @@ import defenses
 import minigrad
 import optim
 from experiments.figures import answer_grid, save_figure
+from experiments.sizes import size
 
 train, test = minigrad.data.mnist()
+x_test, y_test = (array[: size(2000, 100)] for array in test)  # size(full, reduced): the tests take the second
 
 
 # %% One network and one optimizer, for two objectives
@@ -24,28 +26,28 @@ def trained(objective, epochs):
 
 
 networks = {
-    "ordinary": trained(defenses.ordinary, epochs=4),
+    "ordinary": trained(defenses.ordinary, epochs=size(4, 1)),
     # Each batch is first attacked with PGD, a little harder than the network will be tested.
-    "robust": trained(defenses.Adversarial(eps=0.32, steps=(2, 8), ramp=0.25), epochs=12),
+    "robust": trained(defenses.Adversarial(eps=0.32, steps=(2, 8), ramp=0.25), epochs=size(12, 1)),
 }
 
 # %% Attack each network: every pixel may change by 0.3
 attacked = {}
-print(f"\nAccuracy on {len(test.x):,} test digits\n{'network':10}{'clean':>8}{'PGD-40':>9}")
+print(f"\nAccuracy on {len(x_test):,} test digits\n{'network':10}{'clean':>8}{'PGD-40':>9}")
 for name, model in networks.items():
-    attacked[name] = attacks.pgd(model, test.x, test.y, eps=0.3, steps=40, step_size=0.01, rng=0)
-    clean, robust = (minigrad.accuracy(model, x, test.y) for x in (test.x, attacked[name]))
+    attacked[name] = attacks.pgd(model, x_test, y_test, eps=0.3, steps=40, step_size=0.01, rng=0)
+    clean, robust = (minigrad.accuracy(model, x, y_test) for x in (x_test, attacked[name]))
     print(f"{name:10}{clean:8.1%}{robust:9.1%}")
 print("A stronger attack can only lower these figures: PGD gives an upper bound on robustness.")
 
 # %% Look at the first test digit of each class
-shown = [list(test.y).index(digit) for digit in range(10)]
-digits = {"Test digits": test.x} | {f"Attacked to fool the {name} network": x for name, x in attacked.items()}
+shown = [list(y_test).index(digit) for digit in range(10)]
+digits = {"Test digits": x_test} | {f"Attacked to fool the {name} network": x for name, x in attacked.items()}
 rows = {
     title: (x[shown], {name: minigrad.predict(model, x[shown]) for name, model in networks.items()})
     for title, x in digits.items()
 }
-save_figure(answer_grid(rows, test.y[shown]), "figures/quickstart.png")
+save_figure(answer_grid(rows, y_test[shown]), "figures/quickstart.png")
 
 # %% Things to try
 # - Attack with eps=0.35. How much of the robustness is left just beyond what training saw?

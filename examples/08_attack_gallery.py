@@ -4,7 +4,7 @@ An attack with a budget spends all of it. One that minimises stops at the decisi
 whether the change is a faint haze (ℓ∞), a smudge (ℓ2) or a few dots (ℓ1, ℓ0).
 """
 
-# %% An ordinary network, and twenty digits that it gets right
+# %% An ordinary network, and digits that it gets right
 from functools import partial
 
 import numpy as np
@@ -13,22 +13,23 @@ from matplotlib.figure import Figure
 import attacks
 import minigrad
 from experiments.figures import save_figure
+from experiments.sizes import size
 
 model = minigrad.models.pretrained("mnist-ordinary")
-x, y = (array[:20] for array in minigrad.data.mnist().test)
+x, y = (array[: size(20, 4)] for array in minigrad.data.mnist().test)
 
 # %% All attacks are called alike
 gallery = {
     "FGSM ℓ∞": partial(attacks.fgsm, eps=0.2),
     "PGD ℓ∞": partial(attacks.pgd, eps=0.2),
     "APGD ℓ∞": partial(attacks.apgd, eps=0.2),
-    "Square ℓ∞": partial(attacks.square, eps=0.2, queries=1000),
+    "Square ℓ∞": partial(attacks.square, eps=0.2, queries=size(1000, 200)),
     "FMN ℓ∞": partial(attacks.fmn, norm="inf"),
     "GAAS ℓ2": partial(attacks.gaas, eps=5),
     "L-BFGS ℓ2": attacks.lbfgs,
     "DeepFool ℓ2": attacks.deepfool,
     "C&W ℓ2": attacks.carlini_wagner,
-    "HopSkipJump ℓ2": partial(attacks.hop_skip_jump, queries=2000),
+    "HopSkipJump ℓ2": partial(attacks.hop_skip_jump, queries=size(2000, 300)),
     "FMN ℓ1": partial(attacks.fmn, norm=1),
     "C&W ℓ0": partial(attacks.carlini_wagner, norm=0),
     "JSMA ℓ0": attacks.jsma,

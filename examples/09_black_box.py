@@ -11,10 +11,12 @@ from matplotlib.figure import Figure
 import attacks
 import minigrad
 from experiments.figures import BLUE, GREEN, GREY, ORANGE, save_figure
+from experiments.sizes import size
 
 hidden = minigrad.models.pretrained("mnist-ordinary")
 test = minigrad.data.mnist().test
-x, y, EPS = test.x[:50], test.y[:50], 0.2
+x, y = (array[: size(50, 10)] for array in test)
+EPS = 0.2
 
 
 def scores(batch):
@@ -31,7 +33,7 @@ def fooled(adversarial):
 
 
 # %% With scores, random search will do. With labels, walk along the decision boundary.
-budgets = [30, 100, 300, 1000, 3000]
+budgets = size([30, 100, 300, 1000, 3000], [10, 1000])
 curves = {
     "Square: scores, queries for each digit": [fooled(attacks.square(scores, x, y, EPS, n, rng=0)) for n in budgets],
     "HopSkipJump: labels, queries for each digit": [
@@ -43,7 +45,7 @@ curves = {
 curves["Substitute: labels, queries in all"] = []
 for n in budgets:
     substitute = minigrad.models.small_cnn(width=8, rng=1)
-    attacks.train_substitute(labels, substitute, test.x[-n // 2 :], queries=n, rng=0)
+    attacks.train_substitute(labels, substitute, test.x[-n // 2 :], queries=n, steps=size(300, 60), rng=0)
     curves["Substitute: labels, queries in all"].append(fooled(attacks.transfer(substitute, x, y, EPS, rng=0)))
 
 # %% Compare with full access

@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 import attacks
 import minigrad
 from experiments.figures import BLUE, ORANGE, save_figure
+from experiments.sizes import size
 from minigrad import nn
 
 ordinary, robust = (minigrad.models.pretrained(f"mnist-{name}") for name in ("ordinary", "robust"))
-x, y = (array[:100] for array in minigrad.data.mnist().test)
+x, y = (array[: size(100, 10)] for array in minigrad.data.mnist().test)
 EPS, rng = 0.3, np.random.default_rng(0)
 disguises = {
     "none": ordinary,

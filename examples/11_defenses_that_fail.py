@@ -13,17 +13,18 @@ import defenses
 import minigrad
 import optim
 from experiments.figures import BLUE, GREEN, GREY, ORANGE, RED, save_figure
+from experiments.sizes import size
 from minigrad import nn
 
 train, test = minigrad.data.mnist()
-x, y = test.x[:200], test.y[:200]
-TEMPERATURE = 100
+x, y = (array[: size(200, 10)] for array in test)
+TEMPERATURE, EPOCHS = 100, size(4, 1)
 
 
 def trained(objective):
     model = minigrad.models.small_cnn(rng=0)
-    rate = optim.one_cycle(2e-2, defenses.count_steps(len(train.x), epochs=4))
-    defenses.train(model, train.x, train.y, optim.Adam(rate), objective, epochs=4, progress=False)
+    rate = optim.one_cycle(2e-2, defenses.count_steps(len(train.x), EPOCHS))
+    defenses.train(model, train.x, train.y, optim.Adam(rate), objective, epochs=EPOCHS, progress=False)
     return model
 
 

@@ -16,10 +16,11 @@ import defenses
 import minigrad
 import optim
 from experiments.figures import BLUE, GREY, ORANGE, save_figure
+from experiments.sizes import size
 from minigrad import models, nn
 
 train, test = minigrad.data.mnist()
-EPS, RESTARTS, DIGITS = 0.3, 250, 4
+EPS, RESTARTS, DIGITS = 0.3, size(250, 10), size(4, 2)
 
 
 def loss_at(model, x, y):
@@ -51,8 +52,8 @@ print(
 )
 
 # %% Train networks of growing width, with the full ε from the start or with ε ramping up (section 3.3.1)
-WIDTHS, EPOCHS = (1, 2, 4, 8, 16), 3
-x, y = test.x[:500], test.y[:500]
+WIDTHS, EPOCHS = size((1, 2, 4, 8, 16), (1, 8)), size(3, 1)
+x, y = (array[: size(500, 100)] for array in test)
 accuracy_axes, loss_axes = bottom.subplots(1, 2)
 warnings.simplefilter("ignore", defenses.CollapseWarning)  # the table says it
 print(f"{'':18}{'width':>6}{'weights':>9}{'clean':>8}{'PGD-40':>8}{'its loss':>10}")

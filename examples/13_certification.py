@@ -14,13 +14,14 @@ import minigrad
 import optim
 from defenses import certificates
 from experiments.figures import BLUE, GREEN, GREY, ORANGE, RED, save_figure
+from experiments.sizes import size
 
 train, test = minigrad.data.mnist()
 shrink = minigrad.nn.AvgPool2d(4)
 model = minigrad.models.mlp(input_shape=(1, 7, 7), hidden=(16, 16), rng=0)
 objective = defenses.Adversarial(eps=0.04, steps=3)
-defenses.train(model, shrink(train.x), train.y, optim.Adam(0.01), objective, epochs=10, seed=0, progress=False)
-x, y = shrink(test.x[:30]), test.y[:30]
+defenses.train(model, shrink(train.x), train.y, optim.Adam(0.01), objective, epochs=size(10, 2), seed=0, progress=False)
+x, y = shrink(test.x[: size(30, 2)]), test.y[: size(30, 2)]
 
 # %% For each digit, the largest change of every pixel that is proved safe, and the least that fools the network
 proved = {method: certificates.certified_radius(model, x, y, method) for method in ("lipschitz", "ibp", "crown")}

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from minigrad.autograd import Node, Tensor
 from minigrad.files import PathLike, write_atomically
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
@@ -53,3 +55,33 @@ def answer_grid(rows: Mapping[str, tuple[np.ndarray, Mapping[str, np.ndarray]]],
                     color=BLUE if right else RED,
                 )
     return figure
+
+
+def draw_graph(axes: Axes, boxes: Mapping[str, Tensor]) -> None:
+    """A box with this text for each scalar Tensor of a computation, and on each arrow its local derivative."""
+    texts = {tensor.node: text for text, tensor in boxes.items()}
+    depths: dict[Node, int] = {}
+    for node in sorted(texts, key=lambda node: node.time):
+        if any(parent not in texts for parent, _ in node.parents):
+            raise ValueError(f"expected a box for each Tensor that {texts[node]!r} was computed from, got too few")
+        depths[node] = 1 + max((depths[parent] for parent, _ in node.parents), default=-1)
+    places, frames = {}, {}
+    for node, depth in depths.items():
+        column = [other for other in depths if depths[other] == depth]
+        places[node] = (depth, (len(column) - 1) / 2 - column.index(node))
+        style = {"boxstyle": "round", "facecolor": "white", "edgecolor": BLUE if node.parents else GREEN}
+        frames[node] = axes.text(*places[node], texts[node], ha="center", va="center", bbox=style).get_bbox_patch()
+    for node in depths:
+        for parent, pullback in node.parents:
+            start, end = places[parent], places[node]
+            bend = 0.35 * (end[0] - start[0] > 1)  # around the boxes in between
+            arrow: dict[str, object] = {"arrowstyle": "->", "color": GREY, "connectionstyle": f"arc3,rad={bend}"}
+            arrow |= {"patchA": frames[parent], "patchB": frames[node]}
+            line = axes.annotate("", end, start, arrowprops=arrow).arrow_patch
+            assert line is not None
+            factor, lowest_point = f"× {pullback(np.ones(())):.3g}", (0.5, 0)
+            label = axes.annotate(factor, lowest_point, (0, -12), line, "offset points", ha="center", color=RED)
+            label.set_in_layout(False)  # an arrow has no extent until it is drawn
+    width, height = np.max(list(places.values()), 0)
+    axes.set(xlim=(-0.4, width + 0.4), ylim=(-height - 0.5, height + 0.3))
+    axes.set_axis_off()

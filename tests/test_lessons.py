@@ -1,5 +1,9 @@
-"""Each lesson runs in an empty folder, prints the result that it teaches, and saves its figure."""
+"""Each lesson runs in an empty folder, prints the result that it teaches, and saves its figure.
 
+They run at their reduced size, unless MINIGRAD_REDUCED=0 asks for the full one.
+"""
+
+import os
 import re
 import runpy
 from pathlib import Path
@@ -7,17 +11,21 @@ from pathlib import Path
 import pytest
 from matplotlib.image import imread
 
+from experiments.sizes import size
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
+LESSONS = {path.stem.lstrip("0123456789_"): path for path in sorted(EXAMPLES.glob("*.py"))}
+LESSONS.pop("photograph", None)  # it downloads its weights
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     """Run a lesson, and return a function that gives the decimal numbers on the line with this beginning."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MINIGRAD_REDUCED", os.environ.get("MINIGRAD_REDUCED", "1"))
 
     def run_lesson(name, pattern=r"-?\d+\.\d+"):
-        (script,) = EXAMPLES.glob(f"??_{name}.py")
-        runpy.run_path(str(script), run_name="__main__")
+        runpy.run_path(str(LESSONS[name]), run_name="__main__")
         assert imread(tmp_path / "figures" / f"{name}.png").std() > 0.05
         lines = capsys.readouterr().out.splitlines()
         return lambda start: [
@@ -28,6 +36,84 @@ def run(tmp_path, monkeypatch, capsys):
         ]
 
     return run_lesson
+
+
+@pytest.mark.parametrize("script", LESSONS.values(), ids=lambda path: path.stem)
+def test_a_lesson_opens_with_its_question_and_ends_with_things_to_try(script):
+    source = script.read_text(encoding="utf-8")
+    assert re.match(r'""".*\?\n', source)
+    last_cell = source.split("# %% ")[-1]
+    assert last_cell.startswith("Things to try") and last_cell.count("\n# - ") in (2, 3)
+
+
+def test_only_the_robust_network_withstands_the_attack(run):
+    numbers = run("quickstart")
+    (clean, attacked), (robust_clean, robust_attacked) = numbers("ordinary"), numbers("robust")
+    assert min(clean, robust_clean) > size(95, 80)
+    assert attacked < 5 and robust_attacked > size(80, 20)
+
+
+def test_three_ways_give_one_gradient(run):
+    numbers = run("autograd_from_nothing")
+    assert numbers("∂L/∂w by") == pytest.approx([2.6367625534] * 3)
+    assert numbers("sloppy_softplus is caught")
+
+
+def test_larger_tiles_take_fewer_products_and_lose_digits(run):
+    numbers = run("fast_convolution", r"\d+\.\d*(?:e-\d+)?")
+    assert numbers("As A·") == numbers("By the definition") == [9, 18]
+    (few, small_error), (fewer, error) = numbers("2×2"), numbers("6×6")
+    assert (few, fewer) == (4, 1.78)
+    assert small_error < error < 1e-4
+    assert numbers("32 to 32")[-1] < 1e-4
+
+
+def test_small_changes_add_up_as_in_a_linear_model(run):
+    numbers = run("linearity")
+    assert numbers("FGSM")[0] > 90 and numbers("random")[0] < 10
+    assert numbers("Growth for FGSM")[0] == pytest.approx(1, abs=0.1)
+    assert numbers("Growth for random")[0] == pytest.approx(0.5, abs=0.15)
+    right_half, left_half = numbers("Wrong answers")
+    assert right_half > 40 and left_half < 2
+
+
+def test_redrawn_digits_teach_the_real_labels(run):
+    numbers = run("features")
+    for name in ("robust", "non-robust"):
+        before, after = numbers(f"The {name} set")
+        assert after < before / 3
+        assert numbers(f"ordinary training, {name} set")[0] > size(90, 50)
+    assert numbers("adversarial training")[-1] > numbers("ordinary training, real")[-1]
+
+
+def test_attacks_transfer_better_than_noise(run):
+    pytest.importorskip("sklearn")
+    numbers = run("transferability")
+    for name in ("CNN", "MLP", "logistic", "SVM", "kNN"):
+        _, *transfers = numbers(name)
+        assert all(transfer > noise for transfer, noise in zip(transfers, numbers("noise"), strict=True))
+    assert numbers("tree")[0] > 80
+
+
+def test_the_boundary_is_nearest_in_the_adversarial_direction(run):
+    numbers = run("subspace_and_boundaries")
+    assert numbers("orthogonal directions")[0] > numbers("of which transfer")[0] > 1
+    assert numbers("mixtures that fool the source")[0] > 90
+    assert numbers("adversarial")[0] < numbers("legitimate")[0] < numbers("random")[0]
+
+
+def test_training_trades_mean_margin_for_minimum_margin(run):
+    numbers = run("margins_in_training")
+    for name in ("logistic regression", "network"):
+        (early_minimum, early_mean), (minimum, mean) = numbers(f"{name}, best mean"), numbers(f"{name}, at the end")
+        assert minimum > early_minimum and mean < early_mean
+
+
+def test_adversarial_training_moves_the_boundary_out_of_reach(run):
+    numbers = run("boundary_in_2d")
+    clean, *attacked = numbers("trained with ε = 0.0")
+    assert clean == 100 and max(attacked) < 70
+    assert min(numbers("trained with ε = 0.3")) > 95
 
 
 def test_lookahead_damps_the_swings(run):
@@ -91,7 +177,7 @@ def test_queries_buy_success(run):
     shares = run("black_box", r"(\d+)%")
     for name in ("Square", "HopSkipJump", "Substitute"):
         assert shares(name)[0] < shares(name)[-1]
-    assert shares("Square")[-1] > 90
+    assert shares("Square")[-1] > size(90, 60)
 
 
 def test_disguises_fool_only_the_textbook_attack(run):
@@ -104,12 +190,12 @@ def test_disguises_fool_only_the_textbook_attack(run):
 def test_distillation_and_squeezing_fail(run):
     numbers = run("defenses_that_fail")
     assert numbers("attacks.evaluate") == [0, 0]
-    assert numbers("distilled: ")[-1] > 90
+    assert numbers("distilled: ")[-1] > size(90, 60)
 
 
 def test_capacity_decides_how_robust_a_network_gets(run):
     results = run("adversarial_training")("ε ramps up")
-    assert results[1] < 20 and results[-2] > 70
+    assert results[1] < 20 and results[-2] > size(70, 30)
 
 
 def test_certified_exact_and_attacked_are_in_order(run):
