@@ -6,11 +6,13 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from experiments import evaluate_command, train_command
+from experiments import evaluate_command, report_command, sweep_command, train_command
 
 _COMMANDS = {
     "train": (train_command, "train a model, save it, and measure its robustness"),
     "evaluate": (evaluate_command, "measure a model's robustness with an ensemble of attacks"),
+    "sweep": (sweep_command, "run a grid of data sets, optimizers, settings and seeds"),
+    "report": (report_command, "turn a sweep's results into a CSV file and a page"),
 }
 
 

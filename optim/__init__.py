@@ -1,7 +1,7 @@
 """Optimizers. `optimizer.py` gives the interface, and `rules.py` the formulas."""
 
 from optim.averaging import Averaged
-from optim.extragradient import OGD, ExtraAdam, Extragradient, ExtraSGD
+from optim.extragradient import OGD, ExtraAdam, Extragradient, ExtraSGD, PastExtragradient
 from optim.games import Alternating, game_field
 from optim.lookahead import Lookahead
 from optim.optimizer import Optimizer, Rule
@@ -22,6 +22,7 @@ __all__ = [
     "Extragradient",
     "Lookahead",
     "Optimizer",
+    "PastExtragradient",
     "Rule",
     "State",
     "cosine",

@@ -1,6 +1,6 @@
 """Methods that look at where the gradient is heading. They converge in games where gradient steps cycle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,31 @@ class Extragradient(Wrapper):
     def update(self, w: Array, memory: Memory, step: Step) -> tuple[Array, Memory]:
         trial, memory = self.inner.update(w, memory, step)
         return self.inner.update_from(w, trial, memory, step)
+
+
+@dataclass
+class PastExtragradient(Extragradient):
+    """Reach the trial point with the last step's gradient, so that a step costs one gradient instead of two:
+
+        wₜ½ = wₜ − rate·d(gₜ₋₁),   gₜ = g(wₜ½),   wₜ₊₁ = wₜ − rate·d(gₜ)
+
+    In training, gₜ₋₁ is the previous batch's. The first step has no past, and is a plain one.
+    (Popov 1980; "extrapolation from the past" in Gidel et al. 2019.)
+    """
+
+    def start(self, w: Array, layout: Layout) -> Memory:
+        return {"inner": self.inner.start(w, layout), "previous": np.zeros_like(w), "count": 0}
+
+    def update(self, w: Array, memory: Memory, step: Step) -> tuple[Array, Memory]:
+        def along(g: Array) -> Step:
+            return replace(step, gradient=lambda _: g)
+
+        trial, inner = w, memory["inner"]
+        if memory["count"]:
+            trial, inner = self.inner.update(w, inner, along(memory["previous"]))
+        g = step.gradient(trial).copy()  # the caller may reuse its array
+        w, inner = self.inner.update_from(w, trial, inner, along(g))
+        return w, {"inner": inner, "previous": g, "count": memory["count"] + 1}
 
 
 def ExtraSGD(lr: Rate, momentum: float = 0.0, weight_decay: float = 0.0) -> Extragradient:
