@@ -13,6 +13,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_limits
 
+import defenses
 import optim
 from experiments.cli import main
 from experiments.study import training
@@ -21,6 +22,7 @@ from experiments.study.settings import Run
 from experiments.study.store import Result, Store
 from experiments.study.summary import Summary, paired_difference
 from experiments.study.sweep import finished
+from minigrad import nn
 from minigrad.data import Dataset, Split
 
 TINY = """
@@ -280,3 +282,9 @@ def test_a_damaged_or_newer_file_is_named(swept, tmp_path, capsys, old, new, mes
     (tmp_path / "results.jsonl").write_text((swept / "results.jsonl").read_text().replace(old, new))
     assert main(["report", str(tmp_path)]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_traced_weights_get_batch_norm_statistics_of_their_own(digits):
+    model, run = nn.Sequential(nn.BatchNorm2d(1), nn.Flatten(), nn.Linear(784, 10)).to("cpu"), Run(batch_size=8)
+    measured = training._with_own_statistics(model, defenses.Adversarial(0, 1), digits.train, run)
+    assert_allclose(measured.state_dict()["0.running_mean"], digits.train.x[:8].mean(), rtol=1e-5)
