@@ -79,7 +79,7 @@ def pgd(
     """
     eps, steps, metric = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2, 1))
     size = (
-        (10 if metric.p == 1 else 2.5) * eps / steps
+        metric.stride * 2.5 * eps / steps
         if step_size is None
         else number_in("step_size", step_size, "(0, inf)" if eps else "[0, inf)")
     )
@@ -138,7 +138,7 @@ class _Ascent:
             if best and (t or self.random_start):
                 best.offer(task, point, task.goal.reached(logits), loss)
             point = ball.project(
-                point + self.step(loss, task.usable(gradient, point) if self.norm.p == 1 else gradient)
+                point + self.step(loss, ball.usable(task, gradient, point))
             )
         return point
 

@@ -35,6 +35,9 @@ def unit(x: Array) -> Array:
 class Norm:
     """‖δ‖ₚ = (Σᵢ |δᵢ|ᵖ)^(1/p). The subclasses can also project and sample."""
 
+    stride = 1
+    """By how much to lengthen the steps of an iterative attack."""
+
     def __init__(self, p: float) -> None:
         self.p = p
 
@@ -112,6 +115,8 @@ class L2(Norm):
 
 class L1(Norm):
     """‖δ‖₁ = Σᵢ |δᵢ|."""
+
+    stride = 4  # the projection takes most of a step back
 
     def __init__(self) -> None:
         super().__init__(1)

@@ -44,6 +44,10 @@ class Ball:
         x = self.centre
         return self.at(self.norm.shrink(point - x, self.radius, self.low - x, self.high - x))
 
+    def usable(self, task: Task, gradient: Array, point: Array) -> Array:
+        """The gradient to step along. Under ℓ1, a feature that is stuck at a bound would use up the step."""
+        return task.usable(gradient, point) if self.norm.p == 1 else gradient
+
     def sample(self, rng: np.random.Generator) -> Array:
         """A uniform draw from the ball, clipped to the bounds."""
         return self.project(self.centre + self.radius * self.norm.sample(self.centre, rng))

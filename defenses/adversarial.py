@@ -46,7 +46,7 @@ class _UnderAttack:
         eps = self.eps * (min(1.0, progress / self.ramp) if self.ramp else 1.0)
         first, last = pair("steps", self.steps)
         steps = round((1 - progress) * first + progress * last)
-        stride = 4 if named_norm(self.norm).p == 1 else 1  # projecting onto an ℓ1 ball takes most of a step back
+        stride = named_norm(self.norm).stride
         return eps, steps, stride * min(2 / steps, 1.25) * eps if self.step_size is None else self.step_size
 
     def _options(self, batch: Batch) -> Options:

@@ -42,6 +42,8 @@ def _describe(setting: Any) -> str:
             details.append(f"{field.name} {value.shape} {digest(value)}")
         elif isinstance(value, Module):
             details.append(f"{field.name} {digest(np.array([repr(value).encode()]), *value.state_dict().values())}")
+        elif field.name == "objective":
+            details.append(_describe(value))
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(setting) + (f" with [{', '.join(details)}]" if details else ""))
 
 

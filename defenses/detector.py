@@ -83,7 +83,7 @@ class SqueezingDetector:
         if isinstance(target := options.get("target"), str) and target == "least-likely":
             options["target"] = minigrad.logits(self.model, x).argmin(1)
         # Long steps carry a pixel across a level of the rounding, and short ones settle it.
-        sizes = (4 if measure.p == 1 else 1) * eps / 2 * (1 - np.arange(steps + 1) / steps)
+        sizes = measure.stride * eps / 2 * (1 - np.arange(steps + 1) / steps)
 
         def climb(task: Task, aim: Goal, best: Best) -> None:
             def agreement(logits: Array) -> Array:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import minigrad
+from defenses.augmentation import Augmented
 from defenses.objectives import Batch, Objective
 from minigrad.arrays import Array, map_tree
 from minigrad.checks import require_finite
@@ -33,14 +34,15 @@ Measure = Callable[[dict[str, Array], Batch], Measured]
 @contextlib.contextmanager
 def measuring(model: Module, objective: Objective) -> Iterator[Measure]:
     """Yield the function that measures `objective` at given weights."""
-    declared = vars(type(objective))  # not inherited: what holds for a class says nothing of its subclasses
+    inner = objective.objective if type(objective) is Augmented else objective  # it changes each input on its own
+    declared = vars(type(inner))  # not inherited: what holds for a class says nothing of its subclasses
     splits = (
         declared.get("is_mean_over_inputs", False)
         and is_built_in(model)
         and model.bind(training=True).treats_inputs_separately
         and model.device == "cpu"
     )
-    is_ours = type(objective).__module__.partition(".")[0] == "defenses"  # a user's may not survive being copied
+    is_ours = type(inner).__module__.partition(".")[0] == "defenses"  # a user's may not survive being copied
     run = helpers.run_all if is_ours and not declared.get("is_cheap") and is_worth_sending(model) else run_all
 
     def measure(weights: dict[str, Array], batch: Batch) -> Measured:

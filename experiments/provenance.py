@@ -1,19 +1,14 @@
 """What a saved model was trained on, so that it is never scored on those inputs or under other class numbers."""
 
-import dataclasses
 import hashlib
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-import minigrad
 from minigrad.data import Split
-from minigrad.files import PathLike, read_arrays, write_arrays
-from minigrad.nn import Module
+from minigrad.files import PathLike, read_arrays
 
 _KEPT = 2000
 
@@ -47,12 +42,6 @@ class Provenance:
             return cls(**fields) if fields else None
         except TypeError as error:
             raise ValueError(f"expected a whole record of training in {path}, got a damaged one ({error})") from error
-
-    def save_with(self, model: Module, path: PathLike) -> None:
-        with tempfile.TemporaryDirectory() as folder:  # `path` never holds the model without this record
-            minigrad.save(model, plain := Path(folder) / "model")
-            arrays, record = read_arrays(plain, "model")
-        write_arrays(path, "model", arrays, record | {"trained": dataclasses.asdict(self)})
 
     def renumbered(self, split: Split, classes: Sequence[str]) -> Split:
         """The split, whose labels number `classes`, with the numbers that the model has for those names."""

@@ -121,7 +121,7 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     )
     if output.exists() and not _holds(output, model):
         _refuse_to_replace(output)
-    provenance.save_with(model, output)
+    minigrad.save(model, output, trained=dataclasses.asdict(provenance))
 
     print(f"Attacking {len(test.y):,} test inputs", file=sys.stderr)
     step_size = recipe.eps / 30 if recipe.norm == "inf" else None

@@ -45,7 +45,7 @@ def write_atomically(path: PathLike, content: bytes) -> None:
 
 def write_arrays(path: PathLike, kind: str, arrays: Mapping[str, Array], record: Mapping[str, Any]) -> None:
     """Save named arrays, and a record of anything that JSON can hold."""
-    header = json.dumps({"kind": kind, "format_version": FORMAT_VERSION, **record})
+    header = json.dumps({**record, "kind": kind, "format_version": FORMAT_VERSION})
     contiguous = {name: np.asarray(to_numpy(array), order="C") for name, array in arrays.items()}
     write_atomically(path, safetensors.numpy.save(contiguous, {"minigrad": header}))
 

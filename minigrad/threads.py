@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import loky
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
@@ -77,12 +78,16 @@ def run_all(work: Callable[[Item], Result], items: Sequence[Item], device: str =
 
 @contextlib.contextmanager
 def single_threaded_blas() -> Iterator[int]:
-    """Hold BLAS to one thread, and yield how many it had. The last user to leave restores them."""
+    """Hold BLAS to one thread, and yield how many it had, or the usable cores if fewer.
+
+    The last user to leave restores them.
+    """
     with _lock:
         if _claims:
             _claims.append(_claims[0])
         else:
-            _claims.append(max((pool.num_threads for pool in _blas().lib_controllers), default=os.cpu_count() or 1))
+            cores = _usable_cores(os.getpid())
+            _claims.append(min(cores, max((pool.num_threads for pool in _blas().lib_controllers), default=cores)))
             _limits.enter_context(_blas().limit(limits=1))
     try:
         yield _claims[0]
@@ -91,6 +96,12 @@ def single_threaded_blas() -> Iterator[int]:
             _claims.pop()
             if not _claims:
                 _limits.close()
+
+
+@functools.cache
+def _usable_cores(process: int) -> int:
+    """The cores that a container's quota and the process's affinity allow. BLAS knows nothing of quotas."""
+    return loky.cpu_count()
 
 
 @functools.cache

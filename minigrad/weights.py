@@ -14,14 +14,17 @@ _LAYERS = {name: layer for name, layer in vars(nn).items() if isinstance(layer, 
 _CONTAINERS = {"Sequential": nn.Sequential, "Residual": nn.Residual}
 
 
-def save(model: nn.Module, path: PathLike) -> None:
-    """Write the model's state dict as safetensors, with its architecture if all its layers are built in."""
+def save(model: nn.Module, path: PathLike, **notes: Any) -> None:
+    """Write the model's state dict as safetensors, with its architecture if all its layers are built in.
+
+    `notes`, of anything that JSON can hold, join the file's record.
+    """
     if not isinstance(model, nn.Module):
         raise TypeError(f"expected save(model, path) with an nn.Module first, got {type(model).__name__}")
     state = model.state_dict()
     if broken := [key for key, array in state.items() if not np.isfinite(array).all()]:
         raise ValueError(f"expected finite weights to save, got NaN or infinity in {', '.join(broken)}")
-    write_arrays(path, "model", state, {"architecture": _describe(model)})
+    write_arrays(path, "model", state, notes | {"architecture": _describe(model)})
 
 
 def load(path: PathLike, model: nn.Module | None = None, *, device: str = "auto") -> nn.Module:

@@ -147,7 +147,9 @@ class Module:
         return {
             name: value
             for name, value in vars(self).items()
-            if isinstance(value, _HOLDERS) and name not in ("_parameters", "_buffers")
+            if isinstance(value, _HOLDERS)
+            and name not in ("_parameters", "_buffers")
+            and not (type(value) is tuple and _NUMBERS.issuperset(map(type, value)))  # such as a kernel size
         }
 
     def named_modules(self, prefix: str = "") -> Iterator[tuple[str, "Module"]]:
@@ -274,6 +276,7 @@ class Module:
 
 
 _HOLDERS = (Module, list, tuple, dict)
+_NUMBERS = {int, float}
 
 
 def _modules_in(name: str, value: Any) -> Iterator[tuple[str, Module]]:
