@@ -137,9 +137,7 @@ class _Ascent:
                 _warn_if_flat(gradient)
             if best and (t or self.random_start):
                 best.offer(task, point, task.goal.reached(logits), loss)
-            point = ball.project(
-                point + self.step(loss, ball.usable(task, gradient, point))
-            )
+            point = ball.project(point + self.step(loss, ball.usable(task, gradient, point)))
         return point
 
     def best_point(self, task: Task) -> Array:

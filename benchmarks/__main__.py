@@ -89,6 +89,8 @@ def cell(network: str, work: str, batch: int, options: argparse.Namespace) -> st
     model, rng = model.initialize(0).to("cpu"), np.random.default_rng(0)
     if work in ("training", "adversarial") and batch * math.prod(shape[1:]) > MOST_PIXELS:
         return "too large"
+    if work in ("training", "adversarial") and batch == 1 and network.endswith("stem"):
+        return "undefined"  # batch norm would have one value for each channel
     x, y = rng.random((batch, *shape), np.float32), rng.integers(10, size=batch)
     steps = options.steps if x[:, 0].size <= 1_000_000 else min(options.steps, 2)
 

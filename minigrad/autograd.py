@@ -80,7 +80,7 @@ def operation(rule: Callable[..., tuple]) -> Callable[..., Array]:
 
 def _in_precision(x: Any, dtype: Any) -> Any:
     if not isinstance(x, Tensor):
-        return x.astype(dtype, copy=False) if is_floating(x) else x
+        return x.astype(dtype) if getattr(x, "dtype", dtype) != dtype and is_floating(x) else x
     if x.data.dtype != dtype:
         raise TypeError(f"expected Tensors of one precision, got {dtype} and {x.data.dtype}; use astype")
     return x.data

@@ -4,6 +4,8 @@ import numpy as np
 
 from minigrad.arrays import Array
 
+_FEW = 4000
+
 
 def per_channel(values: Array, x: Array) -> Array:
     """`values` in the shape that broadcasts along the channels of x."""
@@ -12,10 +14,10 @@ def per_channel(values: Array, x: Array) -> Array:
 
 def spread(values: Array, x: Array) -> Array:
     """`per_channel`, written out for a whole row of the images, because NumPy's short inner loops are slow."""
-    if x.ndim < 4:
-        return per_channel(values.astype(x.dtype), x)
+    if x.ndim < 4 or x.size < _FEW:
+        return per_channel(values.astype(x.dtype, copy=False), x)
     row = np.empty_like(x[:, :, :1])
-    row[...] = per_channel(values.astype(x.dtype), x)
+    row[...] = per_channel(values.astype(x.dtype, copy=False), x)
     return row
 
 

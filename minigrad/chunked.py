@@ -8,6 +8,7 @@ import numpy as np
 
 from minigrad.arrays import Array
 from minigrad.autograd import Node, Tensor, detach, vjp
+from minigrad.threads import run_all
 
 
 def in_chunks(
@@ -39,8 +40,12 @@ def in_chunks(
 
     def backward(g: Array) -> dict[str, Array]:
         found = run(lambda i: pullbacks[i](g[parts[i]]), range(len(parts)))
-        by_name = {name: [gradients[name] for gradients in found] for name in tracked}
-        return {name: functools.reduce(np.add, gs) if name else np.concatenate(gs) for name, gs in by_name.items()}
+
+        def combine(name: str) -> Array:
+            each = [gradients.pop(name) for gradients in found]
+            return np.ascontiguousarray(functools.reduce(np.add, each)) if name else np.concatenate(each)
+
+        return dict(zip(tracked, run_all(combine, list(tracked)), strict=True))
 
     # One pass yields all gradients, so it leads to a node that only hands them out.
     hand_out = Node(*((value.node, operator.itemgetter(name)) for name, value in tracked.items()))

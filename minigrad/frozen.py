@@ -28,11 +28,6 @@ def adopt(array: Array) -> Array:
     return array
 
 
-def transposed(matrix: Array) -> Array:
-    """matrix.T. A frozen matrix keeps a contiguous copy of it, which BLAS multiplies faster."""
-    return remembered(matrix, "transposed", lambda: matrix.T.copy()) if id(matrix) in _derived else matrix.T
-
-
 def remembered(array: Array, key: Hashable, compute: Callable[[], Array]) -> Array:
     """`compute()`, which is kept under `key` if `array` is frozen. The result must not be a view of it."""
     results = _derived.get(id(array), {})

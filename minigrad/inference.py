@@ -38,7 +38,7 @@ def without_softmax(model: Model) -> Model:
 
 def chunks_for(model: Model, x: Array) -> list[slice]:
     """The parts in which to pass the batch x through the model."""
-    return chunks(x, model.growth, model.count_parameters()) if isinstance(model, Module) else chunks(x)
+    return chunks(x, model.growth) if isinstance(model, Module) else chunks(x)
 
 
 def logits(model: Model, x: Array) -> Array:

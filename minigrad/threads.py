@@ -25,7 +25,8 @@ from minigrad.device import device_of
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_NUMBERS = 2_600_000, 7_500_000  # in one layer's output for a chunk: what the cache holds, and what malloc reuses
+_MOST_NUMBERS = 2_600_000  # in one layer's output for a chunk: more would fall out of the cache
+_FEWEST_INPUTS = 6  # unless that is thrice too many numbers, because each chunk reads all the weights
 _MOST_INPUTS = 250
 _FEWEST_NUMBERS = 150_000  # below this, a second thread costs more than it saves
 
@@ -39,14 +40,14 @@ _claims: list[int] = []
 np.empty(31 << 20, np.uint8)
 
 
-def chunks(x: Array, growth: float = 32, weights: int = 0) -> list[slice]:
+def chunks(x: Array, growth: float = 32) -> list[slice]:
     """Split a batch into nearly equal parts, for a model whose activations reach `growth` times its input.
 
-    Each chunk reads all the weights, so a model with many gets larger chunks.
     The parts follow from shapes alone, so results do not depend on the number of threads.
     """
     count, widest = len(x), max(1, math.prod(x.shape[1:])) * growth
-    size = max(1, min(_MOST_INPUTS, int(np.clip(weights, *_NUMBERS) / widest)))
+    fitting = _MOST_NUMBERS / widest
+    size = int(max(1, min(_MOST_INPUTS, fitting), min(_FEWEST_INPUTS, 3 * fitting)))
     if device_of(x) != "cpu":
         parts = math.ceil(count / (40 * size))
     elif count <= size and count * widest < _FEWEST_NUMBERS:
@@ -96,6 +97,11 @@ def single_threaded_blas() -> Iterator[int]:
             _claims.pop()
             if not _claims:
                 _limits.close()
+
+
+def blas_architectures() -> set[str]:
+    """The names of the kernels that OpenBLAS has chosen for this processor."""
+    return {pool.get("architecture") for pool in _blas().info()}
 
 
 @functools.cache

@@ -58,9 +58,7 @@ class Forms:
         """a ← Wᵀ·a, which is the convolution's input gradient."""
         size, padded, corner = self._below(weight.shape[2:], stride, padding, image)
         method = cheapest_method((len(self), weight.shape[1], *size), weight.shape, stride, padded)
-        kernel = remembered(
-            weight, (method, "backward"), lambda: method.prepare_backward(weight, method.prepare(weight))
-        )
+        kernel = remembered(weight, (method, "backward"), lambda: method.prepare_backward(weight))
         return Forms(method.input_gradient(in_order(self.coefficients, HWNC), kernel), self.owner, corner)
 
     def through_pooling(

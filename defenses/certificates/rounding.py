@@ -104,9 +104,10 @@ def _toom_cook_error(method: ToomCook, weight: Array, box: Box, channels: Array,
         return method._to_points(np.abs(rows), np.abs(columns), image)
 
     def kernels() -> tuple[Array, Array]:
-        sizes = absolute_to_points(down.kernel, across.kernel, in_order(np.abs(weight), (2, 3, 1, 0)))
+        taps = in_order(weight, (2, 3, 1, 0))
+        sizes = absolute_to_points(down.kernel, across.kernel, np.abs(taps))
         shift = gamma(rounds_g + 2, unit, spare=0) * sizes  # two more: the weights' precision and folding
-        return np.abs(method.prepare(weight)) + shift, shift
+        return np.abs(method._to_points(down.kernel, across.kernel, taps)) + shift, shift
 
     k, k_shift = remembered(weight, (method, "rounding", unit), kernels)
     gamma_n = gamma(channels + rounds_a, unit)

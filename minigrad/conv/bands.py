@@ -11,26 +11,32 @@ import numpy as np
 
 from minigrad.arrays import Array
 from minigrad.conv.blocked import blocked_matmul
-from minigrad.conv.method import CALL_COST, HWNC, MOVE_COST
+from minigrad.conv.method import CALL_COST, HWNC, MOVE_COST, STEP_COST, WEIGHT_COST
 from minigrad.conv.toom_cook import Tiling, ToomCook, Transforms, tile_transforms
 from minigrad.conv.windows import Sweep, in_order, windows
 from minigrad.device import array_module, beside
+from minigrad.panels import times_panels
 
-_CACHED_NUMBERS = 150_000
+_CACHED_NUMBERS = 350_000
 
 
 @dataclass(frozen=True, eq=False)
 class Bands(ToomCook):
     def cost(self, batch: int) -> float:
+        return (self._forward_cost(batch) + self._mirror._forward_cost(batch)) / 2
+
+    def _forward_cost(self, batch: int) -> float:
         rows, columns = self.rows.products, self.columns.products
         moved = self.channels * rows * (self.across.length + columns)
         moved += self.filters * rows * (self.across.outputs + columns)
-        each_input = MOVE_COST * moved + rows * columns * self.channels * self.filters
+        each_input = (
+            MOVE_COST + self.rows.points + self.columns.points
+        ) * moved + rows * columns * self.channels * self.filters
         kernel = self.rows.points * self.columns.points * self.channels * self.filters
         calls = 2 * rows * self.columns.tiles
-        return batch * each_input + MOVE_COST * self.rows.tiles * kernel + CALL_COST * calls
+        return batch * each_input + self.rows.tiles * (WEIGHT_COST * kernel + 5 * STEP_COST) + CALL_COST * calls
 
-    def prepare_backward(self, weight: Array, kernel: Array) -> Array:
+    def prepare_backward(self, weight: Array) -> Array:
         return self._mirror.prepare(weight[:, :, ::-1, ::-1].swapaxes(0, 1))
 
     def input_gradient(self, g: Array, kernel_backward: Array) -> Array:
@@ -41,31 +47,42 @@ class Bands(ToomCook):
         xp, image, (down, across) = array_module(x), in_order(x, HWNC), self._tile_matrices(x)
         rows, columns, batch = self.rows, self.columns, len(x)
         y = xp.empty((self.down.outputs, self.across.outputs, batch, self.filters), x.dtype)
-        reader = _Reader(image, self._input_tiles, down.input, across.input)
+        reader = _Reader(image, self._input_tiles, down.input)
         band = xp.empty((rows.points, columns.tiles, columns.size, batch * self.filters), x.dtype)
-        kernel = kernel.reshape(columns.points, rows.points, self.channels, self.filters)
-        each = columns.products * batch * (self.channels + self.filters)
-        step = max(1, _CACHED_NUMBERS // each)
+        # A few points at a time, the largest arrays never leave the cache.
+        step = min(rows.points, max(1, _CACHED_NUMBERS // (columns.products * batch * (self.channels + self.filters))))
+        values = xp.empty((columns.points, step, columns.tiles * batch, self.channels), x.dtype)
+        products = xp.empty((*values.shape[:3], self.filters), x.dtype)
+        kernel = kernel.reshape(columns.points, rows.points, *kernel.shape[1:])
         for number in range(rows.tiles):
-            reader.read(number)
+            tiles = reader.tiles_of(number)
             for a in range(0, rows.points, step):
-                some = slice(a, a + step)
-                products = reader.at_points(some) @ kernel[:, some]
-                products = products.reshape(*products.shape[:2], columns.tiles, -1)
-                np.matmul(across.output, products.transpose(1, 2, 0, 3), out=band[some])
+                some, used = slice(a, a + step), slice(rows.points - a)
+                np.matmul(across.input, tiles[some], out=self._by_tile(values[:, used]))
+                times_panels(values[:, used], kernel[:, some], out=products[:, used])
+                np.matmul(across.output, self._by_tile(products[:, used]), out=band[some])
             result = y[number * rows.size : (number + 1) * rows.size].reshape(1, -1, y[0].size)
             blocked_matmul(down.output[: result.shape[1]], band.reshape(1, rows.points, -1)[..., : y[0].size], result)
         return y
 
     def weight_gradient(self, x: Array, g: Array) -> Array:
         down, across = self._tile_matrices(x)
-        inputs = _Reader(in_order(x, HWNC), self._input_tiles, down.input, across.input)
-        output_tiles = [Sweep(t.tiles * t.size, t.size, t.size, 0) for t in (self.rows, self.columns)]
-        outputs = _Reader(g, output_tiles, down.output.T.copy(), across.output.T.copy())
+        inputs = _Reader(in_order(x, HWNC), self._input_tiles, down.input)
+        outputs = _Reader(
+            g, [Sweep(t.tiles * t.size, t.size, t.size, 0) for t in (self.rows, self.columns)], down.output.T.copy()
+        )
+        shape = self.columns.points, self.rows.points, self.columns.tiles * len(x)
+        values, pulls = (array_module(g).empty((*shape, count), g.dtype) for count in (self.channels, self.filters))
         products = 0
         for number in range(self.rows.tiles):
-            products += inputs.read(number).at_points().swapaxes(2, 3) @ outputs.read(number).at_points()
+            np.matmul(across.input, inputs.tiles_of(number), out=self._by_tile(values))
+            np.matmul(across.output.T.copy(), outputs.tiles_of(number), out=self._by_tile(pulls))
+            products += values.swapaxes(2, 3) @ pulls
         return self._to_taps(products)
+
+    def _by_tile(self, values: Array) -> Array:
+        """A view of (point across, point down, tile · N, C) as (point down, tile, point across, N · C)."""
+        return values.reshape(*values.shape[:2], self.columns.tiles, -1).transpose(1, 2, 0, 3)
 
     @functools.cached_property
     def _mirror(self) -> "Bands":
@@ -90,25 +107,17 @@ class Bands(ToomCook):
 
 
 class _Reader:
-    """Takes the bands of an (H, W, N, C) image to the points. The sweeps give its tiles, which may overhang it."""
+    """Transforms the columns of an (H, W, N, C) image, band by band. The sweeps give tiles, which may overhang it."""
 
-    def __init__(self, image: Array, sweeps: list[Sweep], down: Array, across: Array) -> None:
-        self.rows, self.down, self.across, self.channels = sweeps[0], down, across, image.shape[3]
-        self.image = image.reshape(1, len(image), -1)
+    def __init__(self, image: Array, sweeps: list[Sweep], down: Array) -> None:
+        self.rows, self.down, self.image = sweeps[0], down, image.reshape(1, len(image), -1)
         padded = array_module(image).zeros((len(down), sweeps[1].padded, image[0, 0].size), image.dtype)
         self.inside = padded[:, sweeps[1].padding :][:, : image.shape[1]].reshape(1, len(down), -1)
         self.tiles = windows(padded, 1, sweeps[1])
 
-    def read(self, number: int) -> "_Reader":
-        """Transform the columns of this band."""
-        top = number * self.rows.stride - self.rows.padding
+    def tiles_of(self, band: int) -> Array:
+        """(point down, tile, column of the tile, N · C). The next call overwrites it."""
+        top = band * self.rows.stride - self.rows.padding
         first, last = max(top, 0), min(top + self.rows.kernel, self.image.shape[1])
         blocked_matmul(self.down[:, first - top : last - top], self.image[:, first:last], self.inside)
-        return self
-
-    def at_points(self, some: slice = slice(None)) -> Array:
-        """Then some of its rows, which gives a (tiles · N, C) matrix for each (point across, point down)."""
-        tiles = self.tiles[some]
-        points = array_module(tiles).empty((len(self.across), *tiles.shape[:2], tiles.shape[3]), tiles.dtype)
-        np.matmul(self.across, tiles, out=points.transpose(1, 2, 0, 3))
-        return points.reshape(*points.shape[:2], -1, self.channels)
+        return self.tiles

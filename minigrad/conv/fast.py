@@ -3,10 +3,9 @@
 import functools
 import itertools
 
-import numpy as np
-
 from minigrad.arrays import Array
 from minigrad.autograd import operation
+from minigrad.channels import channel_sums, spread
 from minigrad.conv.bands import Bands
 from minigrad.conv.matrix import Matrix
 from minigrad.conv.method import HWNC, Method
@@ -46,14 +45,13 @@ def cheapest_method(images: Shape, weight: Shape, stride: Pair, padding: Pair) -
 def all_methods(down: Sweep, across: Sweep, channels: int, filters: int) -> list[Method]:
     """Every method that can do this convolution."""
     shapes = down, across, channels, filters
-    if down.stride == across.stride == 1:
-        both = list(itertools.product(tilings(down), tilings(across)))
-        tiled: list[Method] = [ToomCook(*shapes, *tiles) for tiles in both]
-        if down.padding < down.kernel and across.padding < across.kernel:  # or the gradient's padding would be negative
-            tiled += [Bands(*shapes, *tiles) for tiles in both]
-    else:
+    both = list(itertools.product(tilings(down), tilings(across)))
+    tiled: list[Method] = [ToomCook(*shapes, *tiles) for tiles in both]
+    if down.stride > 1 or across.stride > 1:
         of_blocks = all_methods(in_blocks(down), in_blocks(across), channels * down.stride * across.stride, filters)
-        tiled = [SpaceToDepth(*shapes, inner) for inner in of_blocks if isinstance(inner, ToomCook)]
+        tiled += [SpaceToDepth(*shapes, inner) for inner in of_blocks if isinstance(inner, ToomCook)]
+    elif down.padding < down.kernel and across.padding < across.kernel:  # or the gradient's padding would be negative
+        tiled += [Bands(*shapes, *tiles) for tiles in both]
     return [Patches(*shapes), RowPatches(*shapes), Matrix(*shapes), *tiled]
 
 
@@ -61,19 +59,17 @@ def all_methods(down: Sweep, across: Sweep, channels: int, filters: int) -> list
 def convolve(x: Array, weight: Array, bias: Array, method: Method) -> tuple:
     """Convolve by the given method."""
     kernel = remembered(weight, method, lambda: method.prepare(weight))
-    y = method.forward(x, kernel)
+    y = method.forward(x, kernel).transpose(HWNC)
     if bias is not None:
-        row = np.empty_like(y[0])  # a whole row at a time, because short inner loops are slow
-        row[...] = bias
-        y += row
+        y += spread(bias, y)
 
     def input_gradient(g: Array) -> Array:
-        backward = remembered(weight, (method, "backward"), lambda: method.prepare_backward(weight, kernel))
+        backward = remembered(weight, (method, "backward"), lambda: method.prepare_backward(weight))
         return method.input_gradient(in_order(g, HWNC), backward)
 
     return (
-        y.transpose(HWNC),
+        y,
         input_gradient,
         lambda g: method.weight_gradient(x, in_order(g, HWNC)),
-        lambda g: g.transpose(HWNC).sum(0).sum(0).sum(0),
+        channel_sums,
     )

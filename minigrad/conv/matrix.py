@@ -4,9 +4,10 @@ import functools
 import itertools
 
 from minigrad.arrays import Array
-from minigrad.conv.method import HWNC, MOVE_COST, Method
+from minigrad.conv.method import HWNC, MOVE_COST, WEIGHT_COST, Method
 from minigrad.conv.windows import Sweep, in_order
 from minigrad.device import array_module
+from minigrad.panels import in_panels, times_panels
 
 
 class Matrix(Method):
@@ -19,7 +20,7 @@ class Matrix(Method):
 
     def cost(self, batch: int) -> float:
         rows, columns = self._matrix_shape
-        return batch * (rows * columns + MOVE_COST * (rows + columns)) + MOVE_COST * rows * columns
+        return batch * (1.3 * rows * columns + MOVE_COST * (rows + columns)) + 1.3 * WEIGHT_COST * rows * columns
 
     @functools.cached_property
     def _matrix_shape(self) -> tuple[int, int]:
@@ -38,6 +39,12 @@ class Matrix(Method):
         return [((i, j, slice(None), p, q), (u, v)) for (i, p, u), (j, q, v) in both]
 
     def prepare(self, weight: Array) -> Array:
+        return in_panels(self._matrix(weight))
+
+    def prepare_backward(self, weight: Array) -> Array:
+        return in_panels(self._matrix(weight).T)
+
+    def _matrix(self, weight: Array) -> Array:
         matrix = array_module(weight).zeros(self._shape, weight.dtype)
         taps = in_order(weight, (2, 3, 1, 0))
         for block, tap in self._blocks:
@@ -45,11 +52,11 @@ class Matrix(Method):
         return matrix.reshape(self._matrix_shape)
 
     def forward(self, x: Array, kernel: Array) -> Array:
-        y = self._rows(x) @ kernel
+        y = times_panels(self._rows(x), kernel)
         return in_order(y.reshape(len(x), *self._shape[3:]), (1, 2, 0, 3))
 
     def input_gradient(self, g: Array, kernel_backward: Array) -> Array:
-        gradient = (self._rows(g.transpose(HWNC)) @ kernel_backward).reshape(-1, *self._shape[:3])
+        gradient = times_panels(self._rows(g.transpose(HWNC)), kernel_backward).reshape(-1, *self._shape[:3])
         return in_order(gradient, (1, 2, 0, 3)).transpose(HWNC)
 
     def weight_gradient(self, x: Array, g: Array) -> Array:

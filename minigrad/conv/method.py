@@ -9,12 +9,12 @@ from minigrad.conv.windows import Sweep
 HWNC = (2, 3, 0, 1)
 """Images are indexed (N, C, H, W), but lie in memory as (H, W, N, C). This permutation goes both ways."""
 
-# What other work costs, in multiply-adds of a large matrix product.
+# What other work costs, in multiply-adds of a large matrix product. Fitted to timings of 130 layers.
 MOVE_COST = 12  # writing or reading a number that is not in the core's cache
-RUN_COST = 500  # starting one inner loop of a copy
-CALL_COST = 15_000  # starting one product of a stack
-
-_SMALL_MATRIX = 128 * 256
+WEIGHT_COST = 20  # reading a weight, which in a whole network comes from main memory
+RUN_COST = 50  # starting one inner loop of a copy
+CALL_COST = 2_500  # starting one product of a stack
+STEP_COST = 120_000  # a call of NumPy from Python
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,9 @@ class Method(ABC):
     def prepare(self, weight: Array) -> Array:
         """The weight as matrices that take channels to filters. This is done once for each weight value."""
 
-    def prepare_backward(self, weight: Array, kernel: Array) -> Array:
-        """The matrices that take filters to channels. BLAS is up to twice as fast on small ones that lie in order."""
-        transposed = kernel.swapaxes(-1, -2)
-        return transposed.copy() if kernel.shape[-1] * kernel.shape[-2] <= _SMALL_MATRIX else transposed
+    @abstractmethod
+    def prepare_backward(self, weight: Array) -> Array:
+        """Likewise, the matrices that take filters to channels."""
 
     @abstractmethod
     def forward(self, x: Array, kernel: Array) -> Array: ...

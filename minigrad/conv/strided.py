@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass
 
 from minigrad.arrays import Array
-from minigrad.conv.method import HWNC, MOVE_COST, RUN_COST, Method
+from minigrad.conv.method import HWNC, MOVE_COST, RUN_COST, STEP_COST, Method
 from minigrad.conv.windows import Sweep
 from minigrad.device import array_module
 
@@ -29,13 +29,17 @@ class SpaceToDepth(Method):
 
     def cost(self, batch: int) -> float:
         pixels = batch * self.down.length * self.across.length
-        return self.inner.cost(batch) + pixels * (MOVE_COST * self.channels + RUN_COST)
+        return (
+            self.inner.cost(batch)
+            + pixels * (4 * MOVE_COST * self.channels + RUN_COST)
+            + STEP_COST * self.down.stride * self.across.stride
+        )
 
     def prepare(self, weight: Array) -> Array:
         return self.inner.prepare(self._to_depth(weight, *self._kernel_cuts))
 
-    def prepare_backward(self, weight: Array, kernel: Array) -> Array:
-        return self.inner.prepare_backward(self._to_depth(weight, *self._kernel_cuts), kernel)
+    def prepare_backward(self, weight: Array) -> Array:
+        return self.inner.prepare_backward(self._to_depth(weight, *self._kernel_cuts))
 
     def forward(self, x: Array, kernel: Array) -> Array:
         return self.inner.forward(self._to_depth(x, *self._image_cuts), kernel)

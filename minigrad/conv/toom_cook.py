@@ -19,9 +19,10 @@ import numpy as np
 
 from minigrad.arrays import Array
 from minigrad.conv.blocked import blocked_matmul
-from minigrad.conv.method import HWNC, MOVE_COST, Method
+from minigrad.conv.method import CALL_COST, HWNC, MOVE_COST, WEIGHT_COST, Method
 from minigrad.conv.windows import Sweep, in_order
 from minigrad.device import array_module, beside, device_of
+from minigrad.panels import in_panels, times_panels
 
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2)  # and ∞. More points would cost float32 too many digits.
 _CACHED_NUMBERS = 300_000  # about what a core's own cache holds
@@ -48,9 +49,20 @@ def tile_transforms(outputs: int, taps: int) -> Transforms:
     return Transforms(np.linalg.inv(evaluate(count)).T, evaluate(taps), evaluate(outputs).T)
 
 
+def strided_transforms(outputs: int, taps: int, stride: int) -> Transforms:
+    """With a stride, every stride-th tap meets every stride-th input. That is a sum of filters of stride 1."""
+    inputs, kernel = np.eye(stride * (outputs - 1) + taps), np.eye(taps)
+    phases = [(tile_transforms(outputs, len(kernel[p::stride])), p) for p in range(min(stride, taps))]
+    return Transforms(
+        np.vstack([tile.input @ inputs[p::stride][: len(tile.input)] for tile, p in phases]),
+        np.vstack([tile.kernel @ kernel[p::stride] for tile, p in phases]),
+        np.hstack([tile.output for tile, _ in phases]),
+    )
+
+
 @dataclass(frozen=True)
 class Tiling:
-    """One axis of a convolution of stride 1, cut into tiles of `size` outputs."""
+    """One axis of a convolution, cut into tiles of `size` outputs."""
 
     sweep: Sweep
     size: int
@@ -61,7 +73,7 @@ class Tiling:
 
     @functools.cached_property
     def points(self) -> int:
-        return self.size + self.sweep.kernel - 1
+        return (self.size - 1) * min(self.sweep.stride, self.sweep.kernel) + self.sweep.kernel
 
     @functools.cached_property
     def products(self) -> int:
@@ -72,9 +84,9 @@ class Tiling:
 
         The padding and the overlap of tiles are part of these matrices, so no image has to be copied.
         """
-        tile = tile_transforms(self.size, self.sweep.kernel)
-        starts = np.arange(self.tiles) * self.size - self.sweep.padding
-        reads = (np.arange(self.points)[:, None] + starts)[:, :, None] == np.arange(self.sweep.length)
+        tile = strided_transforms(self.size, self.sweep.kernel, self.sweep.stride)
+        starts = np.arange(self.tiles) * self.size * self.sweep.stride - self.sweep.padding
+        reads = (np.arange(tile.input.shape[1])[:, None] + starts)[:, :, None] == np.arange(self.sweep.length)
         b = np.einsum("pq,qtx->ptx", tile.input, reads).reshape(self.products, -1)
         a = np.einsum("yp,st->sypt", tile.output, np.eye(self.tiles)).reshape(-1, self.products)
         return Transforms(b, tile.kernel, a[: self.sweep.outputs])
@@ -82,7 +94,7 @@ class Tiling:
 
 def tilings(sweep: Sweep) -> list[Tiling]:
     """Every tiling that the points suffice for."""
-    largest = min(sweep.outputs, len(POINTS) + 2 - sweep.kernel)
+    largest = min(sweep.outputs, len(POINTS) + 2 - math.ceil(sweep.kernel / sweep.stride))
     return [Tiling(sweep, size) for size in range(1, largest + 1)]
 
 
@@ -99,14 +111,15 @@ class ToomCook(Method):
 
         def transform(height: int, width: int) -> float:
             multiplications = columns * height * (width + rows)
-            return 1.3 * multiplications + MOVE_COST * columns * (height + rows)  # thin products run slower
+            return 1.2 * multiplications + MOVE_COST * columns * (height + rows)  # thin products run slower
 
         each_input = (
             self.channels * transform(self.down.length, self.across.length)
             + self.filters * transform(self.down.outputs, self.across.outputs)
             + rows * columns * self.channels * self.filters
         )
-        return batch * each_input + MOVE_COST * self.rows.points * self.columns.points * self.channels * self.filters
+        points = self.rows.points * self.columns.points
+        return batch * each_input + points * (WEIGHT_COST * self.channels * self.filters + CALL_COST)
 
     def _matrices(self, like: Array, transposed: bool = False) -> list[Transforms]:
         """The transforms down and across, in the precision and on the device of `like`."""
@@ -120,7 +133,12 @@ class ToomCook(Method):
 
     def prepare(self, weight: Array) -> Array:
         down, across = self._matrices(weight)
-        return self._to_points(down.kernel, across.kernel, in_order(weight, (2, 3, 1, 0)))
+        taps = in_panels(weight.transpose(2, 3, 1, 0))  # before the transform makes them more
+        points = self._to_points(down.kernel, across.kernel, taps.reshape(*taps.shape[:2], 1, -1))
+        return points.reshape(-1, *taps.shape[2:])
+
+    def prepare_backward(self, weight: Array) -> Array:
+        return self.prepare(weight.swapaxes(0, 1))
 
     def forward(self, x: Array, kernel: Array) -> Array:
         down, across = self._matrices(x)
@@ -160,14 +178,15 @@ class ToomCook(Method):
         self, down: Array, across: Array, image: Array, kernel: Array, back_down: Array, back_across: Array
     ) -> Array:
         """Transform the image to the points, multiply by the kernel there, and transform back."""
-        columns, (_, channels, filters) = self._across(across, image), kernel.shape
+        columns, channels, filters = self._across(across, image), image.shape[3], kernel.shape[1] * kernel.shape[3]
         width, points = self.columns.tiles * image.shape[2], self.rows.points
         rows = array_module(image).empty((len(back_down), len(columns), width * filters), image.dtype)
         # The values at the points are the largest arrays. A few columns at a time, they never leave the cache.
         each = self.rows.products * width * (channels + filters)
         step = max(1, _CACHED_NUMBERS // each) if device_of(image) == "cpu" else len(columns)
         for a in range(0, len(columns), step):
-            products = self._down(down, columns[a : a + step], channels) @ kernel[a * points : (a + step) * points]
+            values = self._down(down, columns[a : a + step], channels)
+            products = times_panels(values, kernel[a * points : (a + step) * points])
             blocked_matmul(
                 back_down,
                 products.reshape(-1, self.rows.products, width * filters),

@@ -25,7 +25,7 @@ _MAKE_A_NEW_ARRAY = (Conv2d, Linear, BatchNorm1d, BatchNorm2d)  # and keep none 
 
 def in_turn(layers: Iterable[Any], x: Array) -> Array:
     """The result of `for layer in layers: x = layer(x)`."""
-    waiting = [None, *reversed(list(layers))]
+    waiting: list[Any] = [None, *reversed(list(layers))]
     is_new = False  # whether neither the caller nor a pullback holds x
     while (layer := waiting.pop()) is not None:
         kind, following = kind_of(layer), kind_of(waiting[-1])

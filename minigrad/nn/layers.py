@@ -7,15 +7,16 @@ import numpy as np
 
 from minigrad import ops
 from minigrad.arrays import Array, Seed
-from minigrad.autograd import detach, operation
+from minigrad.autograd import Tensor, detach, operation
 from minigrad.checks import number_in, whole_number
 from minigrad.conv import conv2d
 from minigrad.conv.windows import Pair, pair
 from minigrad.device import beside
-from minigrad.frozen import transposed
+from minigrad.frozen import remembered
 from minigrad.nn.losses import softmax
 from minigrad.nn.module import Module, Parameter
 from minigrad.nn.splitting import on_all_cores
+from minigrad.panels import in_panels, times_panels
 
 
 class _Affine(Module):
@@ -46,19 +47,30 @@ class Linear(_Affine):
     def forward(self, x: Array) -> Array:
         if x.shape[-1:] != (self.in_features,):
             raise ValueError(f"Linear expected inputs of shape (batch, {self.in_features}), got shape {x.shape}")
-        return _linear(x, self._matching("weight", x), self._matching("bias", x))
+        weight = self._matching("weight", x)
+        is_reused = x.ndim == 2 and len(x) > 1 and not isinstance(weight, Tensor)  # as in an attack
+        return (_linear_by_panels if is_reused else _linear)(x, weight, self._matching("bias", x))
 
 
 @operation
 def _linear(x: Array, weight: Array, bias: Array) -> tuple:
     outputs, inputs = weight.shape
-    y = x @ transposed(weight)
+    y = x @ weight.T
     return (
         y if bias is None else y + bias,
         lambda g: g @ weight,
         lambda g: g.reshape(-1, outputs).T @ x.reshape(-1, inputs),
         lambda g: g,
     )
+
+
+@operation
+def _linear_by_panels(x: Array, weight: Array, bias: Array) -> tuple:
+    """`_linear` for a weight that stays the same long enough to repay a faster layout."""
+    y = times_panels(x, remembered(weight, "forward", lambda: in_panels(weight.T)))
+    if bias is not None:
+        y += bias
+    return y, lambda g: times_panels(g, remembered(weight, "backward", lambda: in_panels(weight))), None, lambda g: g
 
 
 class Conv2d(_Affine):

@@ -127,6 +127,8 @@ class Module:
 
     def _matching(self, name: str, x: Array) -> Array:
         """The named array in the precision of x: a layer never changes the precision of its input."""
+        if (array := self._parameters.get(name)) is not None and array.dtype == x.dtype:
+            return array
         if not is_floating(x):
             raise TypeError(f"{type(self).__name__} expected float32 or float64 inputs, got {x.dtype}")
         array = getattr(self, name)

@@ -57,52 +57,57 @@ def _channel_means(x: Array) -> tuple:
     shape = x.shape
 
     def pullback(g: Array) -> Array:
-        gradient = blank(g, shape, HWNC)
+        gradient = blank(g, shape, HWNC, None)
         gradient[...] = g[:, :, None, None] / (shape[2] * shape[3])
         return gradient
 
     return x.mean((2, 3)), pullback
 
 
-def _largest(x: Array, axis: int, sweep: Sweep, leads: list[Array] | None = None) -> Array:
-    """The maximum of each window along one axis. `leads` gets, for each tap, where it beat all taps before it."""
-    y = blank(x, _pooled_shape(x, axis, sweep), HWNC, -np.inf)
-    for outputs, inputs in _taps(axis, sweep):
-        if leads is not None:
-            leads.append(x[inputs] > y[outputs])
-        np.maximum(y[outputs], x[inputs], out=y[outputs])
-    return y
+def _largest(x: Array, axis: int, sweep: Sweep) -> Array:
+    """The maximum of each window along one axis."""
+    return _combine(np.maximum, -np.inf, x, axis, sweep)
 
 
 @operation
 def _largest_with_gradient(x: Array, axis: int, sweep: Sweep) -> tuple:
-    shape, leads = x.shape, list[Array]()
-
-    def pullback(g: Array) -> Array:
-        gradient, unclaimed = blank(g, shape, HWNC), g.copy("K")
-        for (outputs, inputs), lead in zip(_taps(axis, sweep)[::-1], leads[::-1], strict=True):
-            share = unclaimed[outputs] * lead
-            unclaimed[outputs] -= share
-            gradient[inputs] += share
-        return gradient
-
-    return _largest(x, axis, sweep, leads), pullback
+    shape, y = x.shape, _largest(x, axis, sweep)
+    unclaimed, claims = np.ones_like(y, bool), []
+    for outputs, inputs in _taps(axis, sweep)[:-1]:
+        claims.append((x[inputs] == y[outputs]) & unclaimed[outputs])
+        unclaimed[outputs] ^= claims[-1]
+    claims.append(unclaimed[_taps(axis, sweep)[-1][0]])
+    return y, lambda g: _hand_back(g, claims, shape, axis, sweep)
 
 
 @operation
 def _total(x: Array, axis: int, sweep: Sweep) -> tuple:
     """The sum of each window along one axis."""
-    shape, y = x.shape, blank(x, _pooled_shape(x, axis, sweep), HWNC)
-    for outputs, inputs in _taps(axis, sweep):
-        y[outputs] += x[inputs]
+    shape = x.shape
+    return _combine(np.add, 0, x, axis, sweep), lambda g: _hand_back(g, [True] * sweep.kernel, shape, axis, sweep)
 
-    def pullback(g: Array) -> Array:
-        gradient = blank(g, shape, HWNC)
-        for outputs, inputs in _taps(axis, sweep):
-            gradient[inputs] += g[outputs]
-        return gradient
 
-    return y, pullback
+def _combine(combine: np.ufunc, neutral: float, x: Array, axis: int, sweep: Sweep) -> Array:
+    taps = _taps(axis, sweep)
+    if sweep.padding or sweep.kernel == 1:
+        y = blank(x, _pooled_shape(x, axis, sweep), HWNC, neutral)
+    else:  # every tap meets every window, so the first two can start
+        y, taps = combine(x[taps[0][1]], x[taps[1][1]]), taps[2:]
+    for outputs, inputs in taps:
+        combine(y[outputs], x[inputs], out=y[outputs])
+    return y
+
+
+def _hand_back(g: Array, claims: list[Array], shape: tuple[int, ...], axis: int, sweep: Sweep) -> Array:
+    """The input's gradient: each tap gets g where it has a claim."""
+    is_tiled = sweep.kernel >= sweep.stride and sweep.outputs * sweep.stride - sweep.padding >= sweep.length
+    gradient = blank(g, shape, HWNC, None if is_tiled else 0)
+    for tap, ((outputs, inputs), claim) in enumerate(zip(_taps(axis, sweep), claims, strict=True)):
+        if tap < sweep.stride:  # no earlier tap has met these inputs
+            np.multiply(g[outputs], claim, out=gradient[inputs])
+        else:
+            gradient[inputs] += g[outputs] * claim
+    return gradient
 
 
 def _pooled_shape(x: Array, axis: int, sweep: Sweep) -> tuple[int, ...]:

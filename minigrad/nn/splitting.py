@@ -15,8 +15,8 @@ def on_all_cores(module: Any, forward: Callable[[Any, Array], Array], x: Array) 
     """forward(module, x), with a large batch of images split into chunks where that changes nothing."""
     if inside_chunk() or x.ndim != 4 or len(x) < 2 or device_of(detach(x)) != "cpu" or not module.may_be_split:
         return forward(module, x)
-    parts = chunks(detach(x), module.growth, module.count_parameters())
-    if len(parts) == 1:
+    # Chunks in lockstep leave the cache at every meeting anyway, and each pays for a whole weight gradient.
+    run, growth = (run_all, module.growth) if module.treats_inputs_separately else (run_in_lockstep, module.growth / 2)
+    if len(parts := chunks(detach(x), growth)) == 1:
         return forward(module, x)
-    run = run_all if module.treats_inputs_separately else run_in_lockstep
     return in_chunks(lambda chunk, weights: forward(module.bind(weights), chunk), x, module.parameters(), parts, run)
