@@ -23,10 +23,12 @@ class Best:
         rows = slice(None) if len(part) == len(self.points) else part.rows
         # A NaN wins, and so ends in an error instead of passing for robustness.
         better = np.where(fooled == self.fooled[rows], score >= self.score[rows], fooled) | np.isnan(score)
-        if isinstance(points, np.ndarray):
-            self.points[part.rows[better]] = points[better]
-        else:  # a mask as an index would stall the GPU
+        if not isinstance(points, np.ndarray):  # a mask as an index would stall the GPU
             self.points[rows] = np.where(each(better, points), points, self.points[rows])
+        elif np.count_nonzero(better) == len(better):
+            self.points[rows] = points
+        else:
+            self.points[part.rows[better]] = points[better]
         self.score[rows] = np.where(better, score, self.score[rows])
         self.fooled[rows] |= fooled
 

@@ -53,7 +53,7 @@ def run_in_lockstep(work: Callable[[Item], Result], items: Sequence[Item]) -> li
         _seat.set((meeting, place))
         try:
             with meeting.core:
-                return run_all(work, [items[place]])[0]
+                return run_all(work, [items[place]], among=len(items))[0]
         except BaseException:
             meeting.everyone.abort()  # or the others would wait for ever
             raise

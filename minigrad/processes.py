@@ -8,6 +8,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -110,7 +111,8 @@ helpers = Helpers()
 
 
 def _in_turn(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    return [run_all(work, [item])[0] for item in items]
+    """One after another, on one core: the other processes have the rest."""
+    return [run_all(work, [item], among=sys.maxsize)[0] for item in items]
 
 
 def _serve(pipe: Connection) -> None:

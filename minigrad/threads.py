@@ -29,8 +29,9 @@ _MOST_NUMBERS = 2_600_000  # in one layer's output for a chunk: more would fall 
 _FEWEST_INPUTS = 6  # unless that is thrice too many numbers, because each chunk reads all the weights
 _MOST_INPUTS = 250
 _FEWEST_NUMBERS = 150_000  # below this, a second thread costs more than it saves
+LEAST_COST = 25e6  # multiply-adds that repay waking a thread
 
-_inside_chunk = contextvars.ContextVar("inside_chunk", default=False)
+_chunks_at_once = contextvars.ContextVar("chunks_at_once", default=0)
 _lock = threading.Lock()
 _limits = contextlib.ExitStack()
 _claims: list[int] = []
@@ -60,21 +61,38 @@ def chunks(x: Array, growth: float = 32) -> list[slice]:
 
 def inside_chunk() -> bool:
     """Whether the caller is already working on one chunk, and should not split it again."""
-    return _inside_chunk.get()
+    return _chunks_at_once.get() > 0
 
 
-def run_all(work: Callable[[Item], Result], items: Sequence[Item], device: str = "cpu") -> list[Result]:
-    """[work(item) for item in items], on as many threads as BLAS would have used."""
+def run_all(work: Callable[[Item], Result], items: Sequence[Item], device: str = "cpu", among: int = 0) -> list[Result]:
+    """[work(item) for item in items], on as many threads as BLAS would have used.
+
+    `among` is the number of chunks in all, if others are at work elsewhere.
+    """
 
     def run(item: Item, context: contextvars.Context) -> Result:
-        context.run(_inside_chunk.set, True)
+        context.run(_chunks_at_once.set, _chunks_at_once.get() or among or len(items))
         return context.run(work, item)
 
     contexts = [contextvars.copy_context() for _ in items]  # these carry np.errstate along, too
-    if len(items) < 2 or device != "cpu" or _inside_chunk.get():
+    if len(items) < 2 or device != "cpu" or inside_chunk():
         return list(map(run, items, contexts))
     with single_threaded_blas() as threads:
         return list((_pool(threads, os.getpid()).map if threads > 1 else map)(run, items, contexts))
+
+
+def on_spare_cores(work: Callable[[range], None], steps: range, cost: float) -> None:
+    """work(steps), shared out if there are more cores than chunks. The steps must not depend on each other."""
+    worth = min(len(steps), int(cost / LEAST_COST))
+    if worth < 2 or _usable_cores(os.getpid()) < 2 * _chunks_at_once.get():
+        return work(steps)
+    with single_threaded_blas() as cores:
+        count = max(1, min(worth, cores // (_chunks_at_once.get() or 1)))
+        pool = _pool(cores, os.getpid(), "spare")
+        others = [pool.submit(contextvars.copy_context().run, work, steps[i::count]) for i in range(1, count)]
+        work(steps[::count])
+        for other in others:
+            other.result()
 
 
 @contextlib.contextmanager
@@ -116,6 +134,6 @@ def _blas() -> ThreadpoolController:
 
 
 @functools.cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+def _pool(threads: int, process: int, name: str = "chunk") -> ThreadPoolExecutor:
     """One pool for each process, because threads do not survive a fork."""
-    return ThreadPoolExecutor(threads, thread_name_prefix="minigrad")
+    return ThreadPoolExecutor(threads, thread_name_prefix=f"minigrad-{name}")

@@ -16,6 +16,7 @@ from minigrad.conv.toom_cook import Tiling, ToomCook, Transforms, tile_transform
 from minigrad.conv.windows import Sweep, in_order, windows
 from minigrad.device import array_module, beside
 from minigrad.panels import times_panels
+from minigrad.threads import on_spare_cores
 
 _CACHED_NUMBERS = 350_000
 
@@ -44,17 +45,22 @@ class Bands(ToomCook):
         return self._mirror.forward(g.transpose(HWNC), kernel_backward).transpose(HWNC)
 
     def forward(self, x: Array, kernel: Array) -> Array:
-        xp, image, (down, across) = array_module(x), in_order(x, HWNC), self._tile_matrices(x)
-        rows, columns, batch = self.rows, self.columns, len(x)
-        y = xp.empty((self.down.outputs, self.across.outputs, batch, self.filters), x.dtype)
+        y = array_module(x).empty((self.down.outputs, self.across.outputs, len(x), self.filters), x.dtype)
+        work = functools.partial(self._fill, y, in_order(x, HWNC), kernel)
+        on_spare_cores(work, range(self.rows.tiles), self._load(x, len(x)))
+        return y
+
+    def _fill(self, y: Array, image: Array, kernel: Array, bands: range) -> None:
+        xp, (down, across) = array_module(y), self._tile_matrices(y)
+        rows, columns, batch = self.rows, self.columns, y.shape[2]
         reader = _Reader(image, self._input_tiles, down.input)
-        band = xp.empty((rows.points, columns.tiles, columns.size, batch * self.filters), x.dtype)
+        band = xp.empty((rows.points, columns.tiles, columns.size, batch * self.filters), y.dtype)
         # A few points at a time, the largest arrays never leave the cache.
         step = min(rows.points, max(1, _CACHED_NUMBERS // (columns.products * batch * (self.channels + self.filters))))
-        values = xp.empty((columns.points, step, columns.tiles * batch, self.channels), x.dtype)
-        products = xp.empty((*values.shape[:3], self.filters), x.dtype)
+        values = xp.empty((columns.points, step, columns.tiles * batch, self.channels), y.dtype)
+        products = xp.empty((*values.shape[:3], self.filters), y.dtype)
         kernel = kernel.reshape(columns.points, rows.points, *kernel.shape[1:])
-        for number in range(rows.tiles):
+        for number in bands:
             tiles = reader.tiles_of(number)
             for a in range(0, rows.points, step):
                 some, used = slice(a, a + step), slice(rows.points - a)
@@ -63,7 +69,6 @@ class Bands(ToomCook):
                 np.matmul(across.output, self._by_tile(products[:, used]), out=band[some])
             result = y[number * rows.size : (number + 1) * rows.size].reshape(1, -1, y[0].size)
             blocked_matmul(down.output[: result.shape[1]], band.reshape(1, rows.points, -1)[..., : y[0].size], result)
-        return y
 
     def weight_gradient(self, x: Array, g: Array) -> Array:
         down, across = self._tile_matrices(x)

@@ -23,6 +23,7 @@ from minigrad.conv.method import CALL_COST, HWNC, MOVE_COST, WEIGHT_COST, Method
 from minigrad.conv.windows import Sweep, in_order
 from minigrad.device import array_module, beside, device_of
 from minigrad.panels import in_panels, times_panels
+from minigrad.threads import LEAST_COST, on_spare_cores
 
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2)  # and ∞. More points would cost float32 too many digits.
 _CACHED_NUMBERS = 300_000  # about what a core's own cache holds
@@ -121,6 +122,12 @@ class ToomCook(Method):
         points = self.rows.points * self.columns.points
         return batch * each_input + points * (WEIGHT_COST * self.channels * self.filters + CALL_COST)
 
+    def _load(self, like: Array, batch: int) -> float:
+        """A quick `cost`, for sharing work among cores. A GPU shares it by itself."""
+        rows = self.rows.tiles * self.columns.tiles * batch + WEIGHT_COST
+        points = self.rows.points * self.columns.points
+        return points * rows * self.channels * self.filters if device_of(like) == "cpu" else 0
+
     def _matrices(self, like: Array, transposed: bool = False) -> list[Transforms]:
         """The transforms down and across, in the precision and on the device of `like`."""
         key = type(like), like.dtype, transposed
@@ -183,14 +190,17 @@ class ToomCook(Method):
         rows = array_module(image).empty((len(back_down), len(columns), width * filters), image.dtype)
         # The values at the points are the largest arrays. A few columns at a time, they never leave the cache.
         each = self.rows.products * width * (channels + filters)
-        step = max(1, _CACHED_NUMBERS // each) if device_of(image) == "cpu" else len(columns)
-        for a in range(0, len(columns), step):
-            values = self._down(down, columns[a : a + step], channels)
-            products = times_panels(values, kernel[a * points : (a + step) * points])
-            blocked_matmul(
-                back_down,
-                products.reshape(-1, self.rows.products, width * filters),
-                out=rows[:, a : a + step].swapaxes(0, 1),
-            )
+        on_cpu, cost = device_of(image) == "cpu", self._load(image, image.shape[2])
+        step = max(1, _CACHED_NUMBERS // each) if on_cpu else len(columns)
+        step = min(step, math.ceil(len(columns) / 2)) if cost > 2 * LEAST_COST else step
+
+        def fill(starts: range) -> None:
+            for a in starts:
+                values = self._down(down, columns[a : a + step], channels)
+                products = times_panels(values, kernel[a * points : (a + step) * points])
+                products = products.reshape(-1, self.rows.products, width * filters)
+                blocked_matmul(back_down, products, out=rows[:, a : a + step].swapaxes(0, 1))
+
+        on_spare_cores(fill, range(0, len(columns), step), cost)
         result = blocked_matmul(back_across, rows.reshape(len(rows), self.columns.products, -1))
         return result.reshape(*result.shape[:2], -1, filters)

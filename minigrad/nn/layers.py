@@ -17,6 +17,7 @@ from minigrad.nn.losses import softmax
 from minigrad.nn.module import Module, Parameter
 from minigrad.nn.splitting import on_all_cores
 from minigrad.panels import in_panels, times_panels
+from minigrad.threads import inside_chunk
 
 
 class _Affine(Module):
@@ -44,11 +45,15 @@ class Linear(_Affine):
         self.out_features = whole_number("out_features", out_features)
         super().__init__((self.out_features, self.in_features), bias, rng)
 
+    @property
+    def growth(self) -> float:
+        return min(4.0, max(1.0, self.out_features / 64))  # a wide layer is worth splitting like a small convolution
+
     def forward(self, x: Array) -> Array:
         if x.shape[-1:] != (self.in_features,):
             raise ValueError(f"Linear expected inputs of shape (batch, {self.in_features}), got shape {x.shape}")
         weight = self._matching("weight", x)
-        is_reused = x.ndim == 2 and len(x) > 1 and not isinstance(weight, Tensor)  # as in an attack
+        is_reused = inside_chunk() and x.ndim == 2 and len(x) > 1 and not isinstance(weight, Tensor)  # as in an attack
         return (_linear_by_panels if is_reused else _linear)(x, weight, self._matching("bias", x))
 
 

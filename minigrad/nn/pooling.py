@@ -5,10 +5,12 @@ import functools
 import numpy as np
 
 from minigrad.arrays import Array
-from minigrad.autograd import Tensor, operation
+from minigrad.autograd import Pullback, Tensor, operation
 from minigrad.conv.method import HWNC
 from minigrad.conv.windows import Pair, Sweep, blank, pair, sweeps
 from minigrad.nn.module import Module
+
+_known_sweeps = functools.lru_cache(maxsize=512)(sweeps)
 
 
 class _Pool(Module):
@@ -22,7 +24,7 @@ class _Pool(Module):
             raise ValueError(f"expected padding of at most half the kernel {self.kernel_size}, got {self.padding}")
 
     def _sweeps(self, x: Array) -> tuple[Sweep, Sweep]:
-        return sweeps(x.shape, self.kernel_size, self.stride, self.padding)
+        return _known_sweeps(x.shape, self.kernel_size, self.stride, self.padding)
 
 
 class MaxPool2d(_Pool):
@@ -30,8 +32,11 @@ class MaxPool2d(_Pool):
 
     def forward(self, x: Array) -> Array:
         down, across = self._sweeps(x)
-        pool = _largest_with_gradient if isinstance(x, Tensor) else _largest
-        return pool(pool(x, 3, across), 2, down)
+        return (
+            _max_pool(x, down=down, across=across)
+            if isinstance(x, Tensor)
+            else _largest(_largest(x, 3, across), 2, down)
+        )
 
 
 class AvgPool2d(_Pool):
@@ -70,21 +75,29 @@ def _largest(x: Array, axis: int, sweep: Sweep) -> Array:
 
 
 @operation
-def _largest_with_gradient(x: Array, axis: int, sweep: Sweep) -> tuple:
-    shape, y = x.shape, _largest(x, axis, sweep)
+def _max_pool(x: Array, *, down: Sweep, across: Sweep) -> tuple:
+    rows = _largest(x, 3, across)
+    y = _largest(rows, 2, down)
+    to_x, to_rows = _to_first_largest(x, rows, 3, across), _to_first_largest(rows, y, 2, down)
+    return y, lambda g: to_x(to_rows(g))
+
+
+def _to_first_largest(x: Array, y: Array, axis: int, sweep: Sweep) -> Pullback:
+    """The pullback of y = _largest(x). It holds masks, which are smaller than x."""
+    *taps, (last_outputs, _) = _taps(axis, sweep)
     unclaimed, claims = np.ones_like(y, bool), []
-    for outputs, inputs in _taps(axis, sweep)[:-1]:
+    for outputs, inputs in taps:
         claims.append((x[inputs] == y[outputs]) & unclaimed[outputs])
         unclaimed[outputs] ^= claims[-1]
-    claims.append(unclaimed[_taps(axis, sweep)[-1][0]])
-    return y, lambda g: _hand_back(g, claims, shape, axis, sweep)
+    return functools.partial(_hand_back, [*claims, unclaimed[last_outputs]], x.shape, axis, sweep)
 
 
 @operation
 def _total(x: Array, axis: int, sweep: Sweep) -> tuple:
     """The sum of each window along one axis."""
-    shape = x.shape
-    return _combine(np.add, 0, x, axis, sweep), lambda g: _hand_back(g, [True] * sweep.kernel, shape, axis, sweep)
+    return _combine(np.add, 0, x, axis, sweep), functools.partial(
+        _hand_back, [True] * sweep.kernel, x.shape, axis, sweep
+    )
 
 
 def _combine(combine: np.ufunc, neutral: float, x: Array, axis: int, sweep: Sweep) -> Array:
@@ -98,7 +111,7 @@ def _combine(combine: np.ufunc, neutral: float, x: Array, axis: int, sweep: Swee
     return y
 
 
-def _hand_back(g: Array, claims: list[Array], shape: tuple[int, ...], axis: int, sweep: Sweep) -> Array:
+def _hand_back(claims: list[Array], shape: tuple[int, ...], axis: int, sweep: Sweep, g: Array) -> Array:
     """The input's gradient: each tap gets g where it has a claim."""
     is_tiled = sweep.kernel >= sweep.stride and sweep.outputs * sweep.stride - sweep.padding >= sweep.length
     gradient = blank(g, shape, HWNC, None if is_tiled else 0)
