@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from minigrad.arrays import Array
-from minigrad.nn.fusion import in_turn, relu_in_place
+from minigrad.nn.fusion import in_turn
 from minigrad.nn.module import Module
 from minigrad.nn.splitting import on_all_cores
 
@@ -67,9 +67,4 @@ class Residual(Sequential):
     def _add_shortcut(self, x: Array) -> Array:
         layers = self.layers()
         shortcut = layers.pop("downsample")(x) if "downsample" in layers else x
-        residual = in_turn(layers.values(), x)
-        if residual.shape != shortcut.shape:
-            raise ValueError(
-                f"Residual expected its layers to give the shortcut's shape {shortcut.shape}, got {residual.shape}"
-            )
-        return relu_in_place(residual + shortcut)
+        return in_turn(layers.values(), x, shortcut)

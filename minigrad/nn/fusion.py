@@ -2,7 +2,7 @@
 
     convolution, batch norm  →  one convolution, in inference
     ReLU, max-pooling        →  pooling first, which leaves fewer numbers for the ReLU
-    a new array, ReLU        →  ReLU in place
+    a new array, ReLU or +   →  done in place
 
 Types are matched exactly, because a subclass may compute anything.
 """
@@ -23,8 +23,8 @@ from minigrad.nn.pooling import MaxPool2d
 _MAKE_A_NEW_ARRAY = (Conv2d, Linear, BatchNorm1d, BatchNorm2d)  # and keep none of it for their pullbacks
 
 
-def in_turn(layers: Iterable[Any], x: Array) -> Array:
-    """The result of `for layer in layers: x = layer(x)`."""
+def in_turn(layers: Iterable[Any], x: Array, shortcut: Array = None) -> Array:
+    """The result of `for layer in layers: x = layer(x)`; with a shortcut, ReLU(x + shortcut) after that."""
     waiting: list[Any] = [None, *reversed(list(layers))]
     is_new = False  # whether neither the caller nor a pullback holds x
     while (layer := waiting.pop()) is not None:
@@ -38,7 +38,16 @@ def in_turn(layers: Iterable[Any], x: Array) -> Array:
         else:
             x = layer(x)
         is_new = kind in _MAKE_A_NEW_ARRAY
-    return x
+    if shortcut is None:
+        return x
+    if x.shape != shortcut.shape:
+        raise ValueError(f"Residual expected its layers to give the shortcut's shape {shortcut.shape}, got {x.shape}")
+    return relu_in_place(_add_in_place(x, shortcut) if is_new else x + shortcut)
+
+
+@operation
+def _add_in_place(x: Array, other: Array) -> tuple:
+    return np.add(x, other, out=x), lambda g: g, lambda g: g
 
 
 def kind_of(layer: Any) -> type | None:
