@@ -42,5 +42,6 @@ def remembered_for_all(arrays: Sequence[Array], key: Hashable, compute: Callable
     results = _derived.get(id(first), {})
     sources, result = results.get(key, ((), None))
     if len(sources) != len(others) or any(source is not other for source, other in zip(sources, others, strict=True)):
-        results[key] = _, result = others, compute()
+        result = compute()
+        results[key] = others, result
     return result

@@ -12,7 +12,7 @@ import numpy as np
 from minigrad.arrays import Array
 from minigrad.threads import blas_architectures
 
-_SMALL = 1_000_000  # multiply-adds; see sgemm_small_kernel_permit_skylakex.c
+SMALL_PRODUCT = 1_000_000  # multiply-adds; see sgemm_small_kernel_permit_skylakex.c
 _WIDTH, _ROWS = 64, 6  # the block that fits in the registers
 
 
@@ -25,7 +25,7 @@ def in_panels(matrices: Array) -> Array:
     """A stack of (K, F) matrices as a stack of (panels, K, F/panels). There is one panel where more would not help."""
     *stack, inner, columns = matrices.shape
     is_cut = isinstance(matrices, np.ndarray) and _multiplies_in_place() and columns % _WIDTH == 0
-    width = _WIDTH if is_cut and _ROWS * inner * _WIDTH <= _SMALL else columns
+    width = _WIDTH if is_cut and _ROWS * inner * _WIDTH <= SMALL_PRODUCT else columns
     return matrices.reshape(*stack, inner, -1, width).swapaxes(-2, -3).copy()
 
 
@@ -33,7 +33,9 @@ def times_panels(x: Array, panels: Array, out: Array = None) -> Array:
     """x @ matrices, for the matrices behind `in_panels`."""
     *stack, rows, inner = x.shape
     count, _, width = panels.shape[-3:]
-    size = _SMALL // (inner * width) // _ROWS * _ROWS if isinstance(x, np.ndarray) and _multiplies_in_place() else 0
+    size = (
+        SMALL_PRODUCT // (inner * width) // _ROWS * _ROWS if isinstance(x, np.ndarray) and _multiplies_in_place() else 0
+    )
     if count == 1 and (rows <= size or not size):
         return np.matmul(x, panels[..., 0, :, :], out=out)
     out = np.empty((*stack, rows, count * width), x.dtype) if out is None else out

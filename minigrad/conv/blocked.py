@@ -5,8 +5,7 @@ import functools
 import numpy as np
 
 from minigrad.arrays import Array
-
-_SMALL = 1_000_000  # up to this many multiply-adds, OpenBLAS multiplies in place instead of packing first
+from minigrad.panels import SMALL_PRODUCT
 
 
 def blocked_matmul(small: Array, wide: Array, out: Array = None) -> Array:
@@ -28,4 +27,4 @@ def blocked_matmul(small: Array, wide: Array, out: Array = None) -> Array:
 def _blocks(size: int, columns: int) -> int:
     """The fewest equal blocks that are small, and still at least 128 columns wide."""
     counts = range(1, columns // 128 + 1)
-    return next((n for n in counts if columns % n == 0 and size * (columns // n) <= _SMALL), 1)
+    return next((n for n in counts if columns % n == 0 and size * (columns // n) <= SMALL_PRODUCT), 1)

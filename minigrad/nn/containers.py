@@ -36,11 +36,12 @@ class Sequential(Module):
         return len(self.layers())
 
     def __getitem__(self, position: int | slice) -> Any:
-        picked: Any = list(self)[position]
-        if isinstance(position, slice):
-            picked = Sequential(*picked)
-            picked.device = self.device
-        return picked
+        if not isinstance(position, slice):
+            return list(self)[position]
+        picked = list(self.layers().items())[position]
+        part = Sequential(**dict(picked)) if self._names else Sequential(*(layer for _, layer in picked))
+        part.device = self.device
+        return part
 
     @property
     def treats_inputs_separately(self) -> bool:
@@ -60,6 +61,11 @@ class Residual(Sequential):
     Where F changes the shape, a layer named `downsample` is no part of F, and gives the shortcut that shape instead.
     (He et al. 2016, "Deep Residual Learning for Image Recognition".)
     """
+
+    def __getitem__(self, position: int | slice) -> Any:
+        if isinstance(position, slice):
+            raise TypeError("expected one layer's position, as a slice of a Residual would lack its shortcut")
+        return super().__getitem__(position)
 
     def forward(self, x: Array) -> Array:
         return on_all_cores(self, Residual._add_shortcut, x)

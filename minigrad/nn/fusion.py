@@ -4,6 +4,7 @@
     ReLU, max-pooling        →  pooling first, which leaves fewer numbers for the ReLU
     a new array, ReLU or +   →  done in place
 
+An operation must not change its input, unless nothing else can read it: that is known here, and nowhere else.
 Types are matched exactly, because a subclass may compute anything.
 """
 
@@ -25,14 +26,15 @@ _MAKE_A_NEW_ARRAY = (Conv2d, Linear, BatchNorm1d, BatchNorm2d)  # and keep none 
 
 def in_turn(layers: Iterable[Any], x: Array, shortcut: Array = None) -> Array:
     """The result of `for layer in layers: x = layer(x)`; with a shortcut, ReLU(x + shortcut) after that."""
-    waiting: list[Any] = [None, *reversed(list(layers))]
+    waiting = list(layers)
     is_new = False  # whether neither the caller nor a pullback holds x
-    while (layer := waiting.pop()) is not None:
-        kind, following = kind_of(layer), kind_of(waiting[-1])
-        if kind is Conv2d and following is BatchNorm2d and _can_fold(layer, waiting[-1]):
-            x = conv2d(x, *_folded(layer, waiting.pop(), x), layer.stride, layer.padding)
+    while waiting:
+        layer = waiting.pop(0)
+        kind, following = kind_of(layer), kind_of(waiting[0]) if waiting else None
+        if kind is Conv2d and following is BatchNorm2d and _can_fold(layer, waiting[0]):
+            x = conv2d(x, *_folded(layer, waiting.pop(0), x), layer.stride, layer.padding)
         elif kind is ReLU and following is MaxPool2d:
-            x = relu_in_place(waiting.pop()(x))
+            x = relu_in_place(waiting.pop(0)(x))
         elif kind is ReLU and is_new:
             x = relu_in_place(x)
         else:

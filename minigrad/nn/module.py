@@ -51,14 +51,12 @@ class Module:
 
     def __init_subclass__(cls) -> None:
         # What is known of our layers says nothing about a subclass with a forward of its own.
-        if (
-            "forward" in vars(cls)
-            and "treats_inputs_separately" not in vars(cls)
-            and cls.__module__.partition(".")[0] != "minigrad"
-        ):
-            setattr(cls, "treats_inputs_separately", False)  # noqa: B010 (replaces a property)
-        if "forward" in vars(cls) and cls.__module__.partition(".")[0] != "minigrad":
-            setattr(cls, "may_be_split", vars(Module)["may_be_split"])  # noqa: B010
+        classes = cls.__mro__
+        author = next(base for base in classes if "forward" in vars(base))
+        if author.__module__.partition(".")[0] != "minigrad":
+            for name in ("treats_inputs_separately", "may_be_split"):
+                if not any(name in vars(base) for base in classes[: classes.index(author) + 1]):
+                    setattr(cls, name, vars(Module)[name])
 
     def forward(self, x: Array) -> Array:
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x)")

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import minigrad
-from minigrad import models, nn, vjp
+from minigrad import models, nn, panels, threads, vjp
 from minigrad.lockstep import gather, run_in_lockstep
 
 
@@ -117,3 +117,45 @@ def test_layers_with_unfit_names_or_shapes():
         nn.Sequential(training=nn.ReLU())
     with pytest.raises(ValueError, match="shortcut's shape"):
         nn.Residual(nn.Linear(3, 1))(np.ones((2, 3)))
+
+
+def test_a_slice_keeps_its_names_and_a_residual_its_shortcut():
+    model = models.resnet((1,), 3, device="cpu")
+    assert set(model[:-1].state_dict()) == set(model.state_dict()) - {"fc.weight", "fc.bias"}
+    with pytest.raises(TypeError, match="shortcut"):
+        model.layer1[0][:]
+
+
+def test_a_forward_from_a_mixin_sees_the_whole_batch():
+    class Centring:
+        def forward(self, x):
+            return x - x.mean(0)
+
+    class Layer(Centring, nn.ReLU):
+        pass
+
+    x = np.random.default_rng(0).random((300, 1, 28, 28))
+    assert_allclose(nn.Sequential(Layer())(x), x - x.mean(0))
+
+
+@pytest.mark.parametrize("shape", [(1, 128, 40, 40), (2, 256, 12, 12)])
+def test_spare_cores_change_no_bit(shape):
+    layer, x = nn.Conv2d(shape[1], 256, 3, padding=1, rng=0), np.random.default_rng(0).random(shape, np.float32)
+    with threadpool_limits(1):
+        alone = layer(x)
+    assert_array_equal(layer(x), alone)
+    assert_allclose(alone, minigrad.conv.plain_conv2d(x, layer.weight, layer.bias, padding=1), atol=5e-5)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(("rows", "inner", "columns"), [(0, 5, 64), (1, 700, 128), (53, 700, 192), (200, 300, 70)])
+def test_panels_multiply_like_their_matrices_on_any_processor(monkeypatch, in_place, rows, inner, columns):
+    monkeypatch.setattr(panels, "_multiplies_in_place", lambda: in_place)
+    rng = np.random.default_rng(0)
+    x, matrices = rng.standard_normal((3, rows, inner)), rng.standard_normal((3, inner, columns))
+    assert_allclose(panels.times_panels(x, panels.in_panels(matrices)), x @ matrices, atol=1e-10)
+
+
+def test_threads_follow_the_cores_that_the_process_may_use(monkeypatch):
+    monkeypatch.setattr(threads, "_usable_cores", lambda process: 1)
+    assert set(threads.run_all(lambda _: threading.get_ident(), range(8))) == {threading.get_ident()}
