@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from minigrad.arrays import Array, Tree, as_floats, map_tree
 from minigrad.checks import number_in, whole_number
+from optim.blockwise import blockwise
 from optim.schedules import Rate
 from optim.state import Layout, Memory, State
 
@@ -114,13 +115,18 @@ class Rule(Optimizer):
 
     def update_from(self, w: Array, probe: Array, memory: Memory, step: Step) -> tuple[Array, Memory]:
         """Step from w, with the direction found at `probe`."""
-        result = self.direction(probe, step.gradient(probe), memory)
+        arguments = w, probe, step.gradient(probe), memory, self.rate(step.number)
+        is_ours = type(self).__module__.startswith("optim.")  # and so elementwise; a user's rule may take a norm
+        return blockwise(self._descend, *arguments) if is_ours else self._descend(*arguments)
+
+    def _descend(self, w: Array, probe: Array, g: Array, memory: Memory, rate: float) -> tuple[Array, Memory]:
+        result = self.direction(probe, g, memory)
         if not isinstance(result, tuple) or len(result) != 2:  # an array of two weights would unpack as well
             raise TypeError(
                 f"expected {self.name}.direction to return (direction, memory), got {type(result).__name__}"
             )
         direction, memory = result
-        return w - self.rate(step.number) * direction, memory
+        return w - rate * direction, memory
 
 
 class Wrapper(Optimizer):

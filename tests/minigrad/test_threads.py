@@ -23,7 +23,7 @@ def test_chunks_cover_each_input_once(count, features, growth):
 
 def test_blas_gets_its_threads_back_even_after_an_error():
     def blas_threads(_=None):
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
 
     with threadpool_limits(2):
         before = blas_threads()
