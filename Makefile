@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-attacks benchmark-defenses more-peers
+.PHONY: demo test lint docs gallery imagenet-model benchmark benchmark-attacks benchmark-defenses more-peers
 
 demo: $(VENV)/has-base
 	$(BIN)/python examples/01_quickstart.py
@@ -16,8 +16,20 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict
+
+# The tests never download. Those of the ImageNet model run once this has put it into the cache.
+imagenet-model: $(VENV)/has-hub
+	$(BIN)/python -c "from minigrad import hub; hub.imagenet_resnet18(); hub.imagenet_classes()"
+
 # The two variables would hold NumPy to kernels for an older processor.
-MEASURE = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m
+FULL_SPEED = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python
+MEASURE = $(FULL_SPEED) -m
+
+# Runs the lessons at full size, and writes their pictures and times into the gallery. LESSONS="07 20" picks some.
+gallery: $(VENV)/has-lessons
+	$(FULL_SPEED) examples/gallery/refresh.py $(LESSONS)
 
 benchmark: $(VENV)/has-peers
 	$(MEASURE) benchmarks

@@ -48,8 +48,8 @@ for name, by_norm in outcomes.items():
     print(f"{name:16}{by_norm['ℓ2'].success_rate:7.0%}{medians}")
 
 # %% Three of the digits, each above its change, which is stretched to be seen
-figure = Figure(figsize=(14, 7.6), layout="constrained")
-grid = figure.subplots(6, len(results), subplot_kw={"xticks": [], "yticks": []})
+figure = Figure(figsize=(15, 7.6), layout="constrained")
+grid = figure.subplots(6, len(results) + 1, subplot_kw={"xticks": [], "yticks": []})
 for column, (name, adversarial) in enumerate(results.items()):
     attack_name, label = name.rsplit(" ", 1)
     outcome = outcomes[name][label]
@@ -62,7 +62,13 @@ for column, (name, adversarial) in enumerate(results.items()):
         grid[2 * digit + 1, column].set_xlabel(
             f"→ {outcome.predicted[digit]} at {outcome.distances[digit]:.3g}", fontsize=9
         )
+
+# %% Last, the map by which JSMA picks its pixels: how much each helps the class that it reached (Figure 2.3)
+saliency = attacks.saliency_map(model, x, outcomes["JSMA ℓ0"]["ℓ0"].predicted)
+grid[0, -1].set_title("no attack\nand saliency", fontsize=10)
 for digit in range(3):
+    grid[2 * digit, -1].imshow(x[digit, 0], cmap="gray", vmin=0, vmax=1)
+    grid[2 * digit + 1, -1].imshow(saliency[digit, 0], cmap="Purples")
     grid[2 * digit, 0].set_ylabel(f"a {y[digit]}")
     grid[2 * digit + 1, 0].set_ylabel("change")
 figure.suptitle("The network's answer, and the distance in the attack's own norm (purple: brighter, orange: darker)")

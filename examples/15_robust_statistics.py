@@ -2,6 +2,7 @@
 
 Robustness is older than neural networks. A squared loss lets one outlier pull as hard as it likes. The absolute
 loss and Huber's limit each point's pull, which bounds the damage as long as the outliers are a minority.
+Against wrong labels that is not enough: any convex loss can be defeated.
 """
 
 # %% A line of slope 1, on which 6 of 40 values were recorded wrongly
@@ -9,6 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from experiments.figures import BLUE, GREEN, GREY, ORANGE, save_figure
+from theory import label_noise, margins
 from theory import robust_statistics as robust
 
 rng = np.random.default_rng(0)
@@ -16,8 +18,8 @@ x = np.linspace(0, 10, 40)
 X, y = np.c_[x, np.ones_like(x)], x + 0.5 * rng.standard_normal(len(x))
 y[-12::2] -= 14
 
-figure = Figure(figsize=(13, 4), layout="constrained")
-losses, fits, bias = figure.subplots(1, 3)
+figure = Figure(figsize=(10, 7.4), layout="constrained")
+(losses, fits), (bias, bounded) = figure.subplots(2, 2)
 t = np.linspace(-3, 3, 200)
 for name, loss, w, color, line in [
     ("least squares", t**2 / 2, robust.least_squares(X, y), ORANGE, "--"),
@@ -40,6 +42,22 @@ bias.plot(shares, means, "s--", color=ORANGE, label="mean")
 bias.plot(shares, medians, "o", color=BLUE, label="median")
 bias.plot(shares, bounds, color=BLUE, label="Φ⁻¹(1/(2 − 2ε))")
 bias.set(xlabel="share ε of outliers", ylabel="bias", title="The median's bias has a bound")
+
+# %% Long and Servedio's four points can be separated, until a tenth of the labels are flipped
+signed = label_noise.long_servedio_counterexample(flip_rate=0.1)
+fitted = label_noise.noisy_risk_minimiser(signed, flip_rate=0.1)
+for name, w in {"the best line": margins.hard_margin_svm(signed), "logistic regression under noise": fitted}.items():
+    print(f"{name}: {np.mean(signed @ w > 0):.1%} of the true labels right")
+
+# %% A variational loss may drop an example at a price ψ, so that none costs more than ψ(0)
+ell = np.linspace(0, 4, 81)
+bounded.plot(ell, ell, "--", color=ORANGE, label="ℓ itself")
+for name, penalty, color, line in [
+    ("ψ = 1 − η", lambda eta: 1 - eta, BLUE, "-"),
+    ("ψ = (√η − 1)²", lambda eta: (eta**0.5 - 1) ** 2, GREEN, "-."),
+]:
+    bounded.plot(ell, [label_noise.variational_loss(each, penalty)[0] for each in ell], line, color=color, label=name)
+bounded.set(ylim=(0, 2), xlabel="an example's loss ℓ", ylabel="min over η of ηℓ + ψ(η)", title="Bounded losses")
 for axes in figure.axes:
     axes.legend(frameon=False)
 save_figure(figure, "figures/robust_statistics.png")

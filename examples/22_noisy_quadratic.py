@@ -2,6 +2,7 @@
 
 On a quadratic with noisy gradients, both methods can be solved exactly. We check the formulas against simulated
 runs, and then race the two at rates that end at the same risk, as in the thesis's Figure 5.2.
+Last, we see what can still be promised for a loss that is not convex.
 """
 
 # %% The variance of 20,000 runs, beside its formula
@@ -10,7 +11,7 @@ from matplotlib.figure import Figure
 
 import optim
 from experiments.figures import BLUE, GREEN, GREY, ORANGE, RED, save_figure
-from theory import NoisyQuadratic
+from theory import NoisyQuadratic, SmoothProblem, nonconvex
 
 figure = Figure(figsize=(11, 4.2), layout="constrained")
 noise, race = figure.subplots(1, 2)
@@ -47,6 +48,16 @@ race.set(
 )
 race.legend(frameon=False)
 save_figure(figure, "figures/noisy_quadratic.png")
+
+# %% On 1 − cos θ there is only a bound, on the mean squared gradient at ψ = αθ + (1 − α)φ (the thesis's §5.2.2)
+wavy, rng = SmoothProblem(smoothness=1, variance=1, gap=1 - np.cos(2)), np.random.default_rng(0)
+for steps in (100, 1000, 10_000):
+    tuned = wavy.trade_off(k, alpha=0.5).tuned_step(steps)
+    optimizer = optim.Lookahead(optim.SGD(tuned), k, alpha=0.5)
+    states = optim.iterate(optimizer, lambda w: rng.normal(np.sin(w), 1), np.full(200, 2.0), steps - 1)
+    measured = np.mean([np.sin(nonconvex.blended_weights(optimizer, state)) ** 2 for state in states])
+    bound = wavy.fixed_rate_bound(steps, tuned, k, alpha=0.5)
+    print(f"Not convex, {steps} steps: mean squared gradient {measured:.4f}, under the bound {bound:.4f}")
 
 # %% Things to try
 # - Make all 100 curvatures equal. Where did Lookahead's lead come from?

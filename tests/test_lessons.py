@@ -6,16 +6,17 @@ They run at their reduced size, unless MINIGRAD_REDUCED=0 asks for the full one.
 import os
 import re
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
 from matplotlib.image import imread
 
 from experiments.sizes import size
+from minigrad import hub
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 LESSONS = {path.stem.lstrip("0123456789_"): path for path in sorted(EXAMPLES.glob("*.py"))}
-LESSONS.pop("photograph", None)  # it downloads its weights
 
 
 @pytest.fixture
@@ -25,6 +26,7 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MINIGRAD_REDUCED", os.environ.get("MINIGRAD_REDUCED", "1"))
 
     def run_lesson(name, pattern=r"-?\d+\.\d+"):
+        monkeypatch.setattr(sys, "argv", [str(LESSONS[name])])
         runpy.run_path(str(LESSONS[name]), run_name="__main__")
         assert imread(tmp_path / "figures" / f"{name}.png").std() > 0.05
         lines = capsys.readouterr().out.splitlines()
@@ -44,6 +46,14 @@ def test_a_lesson_opens_with_its_question_and_ends_with_things_to_try(script):
     assert re.match(r'""".*\?\n', source)
     last_cell = source.split("# %% ")[-1]
     assert last_cell.startswith("Things to try") and last_cell.count("\n# - ") in (2, 3)
+
+
+def test_the_gallery_has_each_lesson_in_order_with_its_question_and_picture():
+    gallery = (EXAMPLES / "README.md").read_text(encoding="utf-8")
+    rows = [line for line in gallery.splitlines() if line.startswith("| ![")]
+    for number, (row, (name, script)) in enumerate(zip(rows, LESSONS.items(), strict=True), 1):
+        question = script.read_text(encoding="utf-8").splitlines()[0].strip('"')
+        assert f"(gallery/{name}.webp)" in row and f"({number:02}_{name}.py)" in row and question in row
 
 
 def test_only_the_robust_network_withstands_the_attack(run):
@@ -66,6 +76,16 @@ def test_larger_tiles_take_fewer_products_and_lose_digits(run):
     assert (few, fewer) == (4, 1.78)
     assert small_error < error < 1e-4
     assert numbers("32 to 32")[-1] < 1e-4
+
+
+def test_two_levels_turn_a_photograph_into_a_toaster(run):
+    in_cache = pytest.importorskip("huggingface_hub").try_to_load_from_cache
+    for repository, file, commit in (hub.WEIGHTS, hub.CLASS_NAMES):
+        if not isinstance(in_cache(repository, file, revision=commit), str):
+            pytest.skip("the ImageNet model is not in the cache; `make imagenet-model` downloads it")
+    numbers = run("photograph")
+    assert numbers("attacked    toaster")[0] > 50
+    assert numbers("largest change") == [2]
 
 
 def test_small_changes_add_up_as_in_a_linear_model(run):
@@ -130,6 +150,16 @@ def test_the_race_depends_on_the_curvatures(run):
     assert numbers("100 curvatures") == [0.1081, 0.1133]
     lookahead, sgd = numbers("one curvature")
     assert sgd < lookahead
+    measured, bounds = numbers("Not convex")[::2], numbers("Not convex")[1::2]
+    assert measured[2] < measured[1] < measured[0]
+    assert all(bound / 10 < value < bound for value, bound in zip(measured, bounds, strict=True))
+
+
+def test_the_sweep_chooses_the_rate_that_learns(run):
+    numbers = run("lookahead_in_training", r"γ (\d[\d.e-]*)")
+    for name in ("Adam", "LA-Adam"):
+        in_grid, in_finals = numbers(name)
+        assert in_grid == in_finals >= 0.003
 
 
 def test_the_radius_tells_which_games_converge(run):
@@ -148,6 +178,7 @@ def test_robust_fits_ignore_the_outliers(run):
     assert numbers("least squares")[0] < 0.5
     assert numbers("least absolute") + numbers("Huber") == pytest.approx([1, 1], abs=0.1)
     assert numbers("At ε = 0.1") == pytest.approx([1, 0.14, 0.14], abs=0.05)
+    assert numbers("the best line") + numbers("logistic regression") == [100, 50]
 
 
 def test_descent_trades_mean_margin_for_minimum_margin(run):
