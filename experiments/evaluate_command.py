@@ -141,7 +141,8 @@ def _data(options: argparse.Namespace, trained: Provenance | None) -> Dataset:
             label = label or trained.label
     if source is None:
         print("Using the bundled digits; --data names others", file=sys.stderr)
-    return load_data(source, label, decimal, image_size)
+    data = load_data(source, label, decimal, image_size)
+    return trained.with_its_columns(data) if trained else data
 
 
 def _model(
@@ -157,13 +158,12 @@ def _model(
     if network is None and not is_described:  # a file never chooses code to run, not even what it was trained as
         example = trained.model if trained else "resnet18 or --model file.py:function"
         raise ValueError(f"expected the network for {weights}, which holds weights only; add --model {example}")
-    if network in networks.RESNETS and not (is_described or options.mean):
-        warnings.warn("without --mean and --std, the weights get pixels in [0, 1] as they are", stacklevel=1)
     return networks.build(
         network or "",
         data.train.x,
         len(trained.classes if trained else data.classes),
         weights=weights,
+        keep_head=True,
         stem=options.stem,
         mean=options.mean,
         std=options.std,

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ def build(
     classes: int,
     *,
     weights: str | None = None,
+    keep_head: bool = False,
     width: int | None = None,
     stem: str | None = None,
     mean: Sequence[float] | None = None,
@@ -45,7 +47,10 @@ def build(
     seed: int = 0,
     device: str = "auto",
 ) -> Any:
-    """The network `name` for inputs like x: new from `seed`, or with the weights in a safetensors file."""
+    """The network `name` for inputs like x: new from `seed`, or with the weights in a safetensors file.
+
+    Weights for another number of classes get a new last layer, unless `keep_head`.
+    """
     if (mean is None) != (std is None):
         raise ValueError("expected both mean and std, or neither")
     if (stem or mean) and name not in RESNETS:
@@ -61,20 +66,24 @@ def build(
     elif weights and record.get("architecture"):
         if stem or mean:
             raise ValueError(f"expected no stem, mean or std for {weights}, which describes its own layers")
-        return minigrad.load(weights, device=device)
+        model = minigrad.load(weights, device="cpu")
+        return (model if keep_head else _with_head_for(classes, model, seed)).to(device)
     elif name == "mlp":
         model = models.mlp(classes, input_shape=shape, rng=seed, device="cpu")
         model = model if are_pixels or weights else nn.Sequential(_standardizing(x), *model)
     elif len(shape) != 3:
         raise ValueError(f"expected images for {name}, got inputs of shape {shape}; use the model mlp")
     elif name in RESNETS:
+        if weights and not mean:
+            warnings.warn("without --mean and --std, the weights get pixels in [0, 1] as they are", stacklevel=1)
+        outputs = classes
         if "conv1.weight" in arrays and "fc.weight" in arrays:
             stem = stem or ("cifar" if arrays["conv1.weight"].shape[-1:] == (3,) else "imagenet")
-            classes = len(arrays["fc.weight"])
+            outputs = len(arrays["fc.weight"])
         stem = stem or ("cifar" if max(shape[1:]) <= _LARGEST_FOR_CIFAR_STEM else "imagenet")
         normalize = (mean, std) if mean else None
         model = getattr(models, name)(
-            classes, stem=stem, channels=shape[0], normalize=normalize, rng=seed, device="cpu"
+            outputs, stem=stem, channels=shape[0], normalize=normalize, rng=seed, device="cpu"
         )
     elif name == "thesis-cnn":
         if shape != DIGIT_SHAPE:
@@ -82,7 +91,20 @@ def build(
         model = models.thesis_cnn(classes, rng=seed, device="cpu")
     else:
         model = _small_cnn(x, classes, 16 if width is None else whole_number("width", width), seed)
-    return (minigrad.load(weights, model) if weights else model).to(device)
+    if weights:
+        model = minigrad.load(weights, model)
+    return (_with_head_for(classes, model, seed) if name in RESNETS and not keep_head else model).to(device)
+
+
+def _with_head_for(classes: int, model: nn.Module, seed: int) -> nn.Module:
+    """The model, with a new last layer if that is linear and has another number of outputs."""
+    layers = dict(model.layers()) if type(model) is nn.Sequential else {}
+    name = next(reversed(layers), "")
+    if not isinstance(head := layers.get(name), nn.Linear) or head.weight.shape[0] == classes:
+        return model
+    outputs, features = head.weight.shape
+    print(f"The weights are for {outputs:,} classes, so the last layer is a new one for {classes:,}", file=sys.stderr)
+    return nn.Sequential(**layers | {name: nn.Linear(features, classes, rng=seed)})
 
 
 def _small_cnn(x: np.ndarray, classes: int, width: int, seed: int) -> nn.Module:

@@ -1,13 +1,14 @@
-"""What a saved model was trained on, so that it is never scored on those inputs or under other class numbers."""
+"""What a saved model was trained on, so that it is never scored on those inputs or with classes or columns mixed up."""
 
 import hashlib
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from minigrad.data import Split
+from minigrad.data import Dataset, Split
 from minigrad.files import PathLike, read_arrays
 
 _KEPT = 2000
@@ -33,6 +34,7 @@ class Provenance:
     eps: float
     seen: list[int]
     repeats: float
+    features: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, path: PathLike) -> Self | None:
@@ -42,6 +44,24 @@ class Provenance:
             return cls(**fields) if fields else None
         except TypeError as error:
             raise ValueError(f"expected a whole record of training in {path}, got a damaged one ({error})") from error
+
+    def with_its_columns(self, data: Dataset) -> Dataset:
+        """A table with the features that the model was trained on, in that order."""
+        if not self.features or list(data.features) == self.features or data.train.x.ndim != 2:
+            return data
+        if not data.features:
+            warnings.warn(f"the columns have no names, and are taken to be {listed(self.features)}", stacklevel=1)
+            return data
+        if unmatched := [
+            name for name in self.features if not data.features.count(name) == self.features.count(name) == 1
+        ]:
+            raise ValueError(
+                f"expected one column for each feature that the model was trained on, {listed(self.features)}, "
+                f"got {listed(data.features)}, with no single match for {listed(unmatched)}"
+            )
+        order = [data.features.index(name) for name in self.features]
+        train, test = (Split(x.take(order, axis=1), y) for x, y in data)
+        return replace(data, train=train, test=test, features=tuple(self.features))
 
     def renumbered(self, split: Split, classes: Sequence[str]) -> Split:
         """The split, whose labels number `classes`, with the numbers that the model has for those names."""

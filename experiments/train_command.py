@@ -85,6 +85,7 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     device = minigrad.resolve_device(options.device)
     data = load_data(options.data, options.label, options.decimal, options.image_size)
     earlier = Provenance.read(options.start) if options.start else None
+    data = earlier.with_its_columns(data) if earlier else data
     recipe = _recipe(options, data, earlier)
     train, test, classes = data.train, data.test, list(data.classes)
     if earlier:
@@ -107,6 +108,7 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
         eps=recipe.eps,
         seen=seen,
         repeats=share_seen(test.x, seen),
+        features=list(data.features or (earlier.features if earlier else ())),
     )
     test = at_most(options.limit if options.count is None else options.count, test, "count")
 

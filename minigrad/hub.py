@@ -35,12 +35,10 @@ def imagenet_classes() -> list[str]:
 
 def imagenet_input(path: PathLike) -> np.ndarray:
     """The middle of a photograph at the size that the model was trained on, as a batch of shape (1, 3, 224, 224)."""
-    from PIL import Image, ImageOps  # slow to import
+    from minigrad.data import images  # Pillow is slow to import
 
-    with Image.open(Path(path).expanduser()) as file:
-        upright = ImageOps.exif_transpose(file).convert("RGB")
-    square = ImageOps.fit(upright, (_SIDE, _SIDE), Image.Resampling.BICUBIC, bleed=(1 - _CROP_SHARE) / 2)
-    return np.asarray(square).transpose(2, 0, 1)[None] / np.float32(255)
+    picture = images.decode(Path(path).expanduser(), (_SIDE, _SIDE), bicubic=True, margin=(1 - _CROP_SHARE) / 2)
+    return images.in_unit_range(np.broadcast_to(picture, (1, 3, _SIDE, _SIDE)))
 
 
 def _download(repository: str, file: str, commit: str) -> Path:

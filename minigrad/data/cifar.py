@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from minigrad.data.dataset import Split
-from minigrad.data.parts import entries, scaled
+from minigrad.data.parts import entries, read_capped, scaled
 
 CLASSES = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 ARCHIVE = "cifar-10-binary.tar.gz"
@@ -61,9 +61,7 @@ def _batch_files(source: Path) -> Iterator[tuple[str, IO[bytes]]]:
 
 
 def _records(file: IO[bytes], name: str) -> np.ndarray:
-    content = bytearray()
-    while len(content) <= MAX_RECORDS * RECORD and (piece := file.read(1 << 20)):
-        content += piece
+    content = read_capped(file, MAX_RECORDS * RECORD)
     if not 0 < len(content) <= MAX_RECORDS * RECORD or len(content) % RECORD:
         raise ValueError(
             f"expected {name} to hold 1 to {MAX_RECORDS:,} records of {RECORD:,} bytes, got {len(content):,} bytes"

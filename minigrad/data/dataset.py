@@ -18,12 +18,16 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    """Unpacks as `train, test`. Label k is named `classes[k]`. `bounds` is (0, 1) for images and None for a table."""
+    """Unpacks as `train, test`. Label k is named `classes[k]`. `bounds` is (0, 1) for images and None for a table.
+
+    `features` names the columns of a table that has a header, in lower case.
+    """
 
     train: Split
     test: Split
     classes: tuple[str, ...] = ()
     bounds: tuple[float, float] | None = (0.0, 1.0)
+    features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not self.classes:

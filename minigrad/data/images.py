@@ -1,19 +1,16 @@
 """A folder of images for each class, decoded by Pillow."""
 
-import os
 import struct
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from minigrad.data import folders
 from minigrad.data.dataset import Split
-from minigrad.data.parts import MAX_VALUES, entries, is_hidden
+from minigrad.data.parts import MAX_VALUES
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pbm")
-SUFFIXES_REFUSED = (".heic", ".avif")  # photographs that get a message, and do not pass for stray files
-TRAIN, TEST = ("train", "training"), ("test", "testing", "val", "valid", "validation")
 MAX_PIXELS = 1 << 27
 MAX_PIXELS_PER_BYTE = 10_000  # PNG's compression ends at 8,256
 Size = tuple[int, int]
@@ -21,20 +18,14 @@ Size = tuple[int, int]
 
 def read(folder: Path, size: Size | None) -> list[Split]:
     """The images under folder/CLASS, or folder/train/CLASS and folder/test/CLASS. Empty if there are none."""
-    inside = {path.name.lower(): path for path in entries(folder) if path.is_dir()}
-    train, test = (
-        [files for name in names if name in inside and (files := _labelled(inside[name]))] for names in (TRAIN, TEST)
-    )
-    listed = train[:1] + test[:1] if train else [_labelled(folder)]
-    if not train and (test or (inside and inside.keys() <= {*TRAIN, *TEST})):
-        raise ValueError(f"expected a folder for each class in {folder} or in its train/, got {', '.join(inside)}")
+    listed = folders.labelled_parts(folder)
     paths = [path for files in listed for path in files]
     if not paths:
         return []
     _check_total(len(paths), (1, *(size or (1, 1))))
     pictures: list[np.ndarray] = []
     for path in paths:
-        pictures.append(picture := _decode(path, size))
+        pictures.append(picture := decode(path, size))
         if picture.shape[1:] != pictures[0].shape[1:]:
             raise ValueError(
                 f"expected images of one size, got {pictures[0].shape[1:]} in {paths[0]} and {picture.shape[1:]} in "
@@ -44,7 +35,7 @@ def read(folder: Path, size: Size | None) -> list[Split]:
     x = np.empty((len(paths), max(map(len, pictures)), *pictures[0].shape[1:]), np.float32)
     while pictures:
         picture = pictures.pop()
-        np.divide(picture, np.float32(255 if picture.dtype == np.uint8 else 65535), out=x[len(pictures)])
+        x[len(pictures)] = in_unit_range(picture)
     labels = [np.array(list(files.values()), object) for files in listed]
     return list(map(Split, np.split(x, [len(labels[0])]), labels))
 
@@ -66,22 +57,12 @@ def _check_total(count: int, shape: tuple[int, ...]) -> None:
         )
 
 
-def _labelled(folder: Path) -> dict[str, str]:
-    """The class of each image, at any depth below the class's folder."""
-    classes, suffixes = {}, SUFFIXES + SUFFIXES_REFUSED
-    for top in filter(Path.is_dir, entries(folder)):
-        for parent, folders, files in os.walk(top, onerror=_raise):
-            folders[:] = sorted(name for name in folders if not is_hidden(name))
-            names = sorted(name for name in files if name.lower().endswith(suffixes) and not is_hidden(name))
-            classes.update({f"{parent}{os.sep}{name}": top.name for name in names})
-    return classes
+def in_unit_range(picture: np.ndarray) -> np.ndarray:
+    """What `decode` returns, as float32 in [0, 1]."""
+    return picture / np.float32(255 if picture.dtype == np.uint8 else 65535)
 
 
-def _raise(error: OSError) -> None:
-    raise error  # os.walk would skip a folder that it cannot read
-
-
-def _decode(path: str, size: Size | None) -> np.ndarray:
+def decode(path: str | Path, size: Size | None, *, bicubic: bool = False, margin: float = 0) -> np.ndarray:
     """An image as (1 or 3, height, width), upright and on white: uint8, or else from 0 to 65,535."""
     try:
         with Image.open(path, formats=FORMATS) as file:
@@ -95,7 +76,7 @@ def _decode(path: str, size: Size | None) -> np.ndarray:
                 file.draft(None, (2 * max(size), 2 * max(size)))  # a large JPEG decodes faster at a smaller scale
             ImageOps.exif_transpose(file, in_place=True)
             image = _plain(file)
-            array = np.asarray(_fit(image, size) if size else image)
+            array = np.asarray(_fit(image, size, bicubic, margin) if size else image)
     except (EOFError, OSError, SyntaxError, TypeError, ValueError, struct.error, Image.DecompressionBombError) as error:
         raise ValueError(f"expected {path} to be a whole image ({', '.join(FORMATS)}), but: {error}") from error
     if array.dtype != np.uint8:
@@ -119,5 +100,6 @@ def _plain(image: Image.Image) -> Image.Image:
     return image if image.mode == mode else image.convert(mode)
 
 
-def _fit(image: Image.Image, size: Size) -> Image.Image:
-    return ImageOps.fit(image, size[::-1], Image.Resampling.BILINEAR)
+def _fit(image: Image.Image, size: Size, bicubic: bool = False, margin: float = 0) -> Image.Image:
+    """Scaled to cover `size` and cropped at the centre, after the share `margin` is cut from each edge."""
+    return ImageOps.fit(image, size[::-1], Image.Resampling.BICUBIC if bicubic else Image.Resampling.BILINEAR, margin)

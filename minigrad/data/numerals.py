@@ -16,6 +16,10 @@ def is_number(cell: str) -> bool:
     return "_" not in cell and any(map(str.isdigit, cell))  # Python also reads "1_2" and "Infinity"
 
 
+def is_whole(cell: str) -> bool:
+    return is_number(cell) and float(cell.replace(",", ".")).is_integer()
+
+
 class Numerals:
     """Reads rows of cells, and keeps the evidence for each decimal mark until `check`."""
 

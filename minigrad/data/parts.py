@@ -23,14 +23,20 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
 
 
+def read_capped(file: IO[bytes], most: int) -> bytearray:
+    """The rest of a file, or somewhat over `most` bytes if it has more. `file.read(most)` would allocate them all."""
+    content = bytearray()
+    while len(content) <= most and (piece := file.read(1 << 20)):
+        content += piece
+    return content
+
+
 def read_promised(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype, name: object) -> np.ndarray:
     """The rest of a file as the flat array that its header promised. Memory follows what the file really holds."""
     size = math.prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0 or math.prod(shape) > MAX_VALUES:
         raise ValueError(f"expected at most {MAX_VALUES:,} values in {name}, but its header promises the shape {shape}")
-    content = bytearray()
-    while len(content) <= size and (piece := file.read(1 << 20)):
-        content += piece
+    content = read_capped(file, size)
     if len(content) != size:
         came = "more" if len(content) > size else f"{len(content):,}; it is cut off"
         raise ValueError(f"expected {size:,} bytes in {name} for its shape {shape}, got {came}")
@@ -67,7 +73,9 @@ def images_if_pixels(parts: list[Split], named_pixels: bool = False) -> list[Spl
     return parts
 
 
-def assemble(parts: list[Split], source: object, seed: int = 0, classes: tuple[str, ...] = ()) -> Dataset:
+def assemble(
+    parts: list[Split], source: object, seed: int = 0, classes: tuple[str, ...] = (), features: tuple[str, ...] = ()
+) -> Dataset:
     """Number the classes, the same way in each part, and hold out a test part if there is none."""
     shapes = [x.shape for x, _ in parts]
     if len({shape[1:] for shape in shapes}) > 1 or not all(map(math.prod, shapes)):
@@ -90,16 +98,20 @@ def assemble(parts: list[Split], source: object, seed: int = 0, classes: tuple[s
         if np.count_nonzero(np.diff(test.y)) < len(np.unique(test.y)):
             order = interleaved(test.y)  # class after class: an evaluation of the first few would see only one
             test = Split(test.x[order], test.y[order])
-    return Dataset(train, test, classes or names, (0.0, 1.0) if train.x.ndim == 4 else None)
+    return Dataset(train, test, classes or names, (0.0, 1.0) if train.x.ndim == 4 else None, features)
+
+
+def class_key(name: str) -> str:
+    """One for "Cat" and "cat.", and for two encodings of "é", but two for the letters "A" and "a"."""
+    key = unicodedata.normalize("NFKC", name)
+    return key.casefold().removesuffix(".") if len(key) > 1 else key
 
 
 def _number_classes(labels: np.ndarray, source: object) -> tuple[np.ndarray, tuple[str, ...]]:
     """Class numbers keep their values, so they match a model that was trained elsewhere. All else is sorted."""
     values, index = np.unique(labels, return_inverse=True)
     if values.dtype.kind in "UO":
-        # "Cat" and "cat." are one class, as are two encodings of "é", but the letters "A" and "a" are two.
-        keys = [unicodedata.normalize("NFKC", name) for name in values.tolist()]
-        keys = [key.casefold().removesuffix(".") if len(key) > 1 else key for key in keys]
+        keys = list(map(class_key, values.tolist()))
         spelling = dict(zip(keys[::-1], values.tolist()[::-1], strict=True))
         names, merged = np.unique(np.array([spelling[key] for key in keys], object), return_inverse=True)
         return merged[index].astype(np.int64), tuple(names)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from minigrad.checks import whole_number
-from minigrad.data import cifar, idx, npz, table
+from minigrad.data import cifar, folders, idx, npz, table
 from minigrad.data.dataset import Dataset, Split
 from minigrad.data.download import PUBLISHED, fetch, published_name
 from minigrad.data.parts import assemble, entries
@@ -42,7 +42,8 @@ def load(
     path = Path(source).expanduser()
     name = published_name(str(source))
     classes: tuple[str, ...] = ()
-    if name and not (path.is_dir() and (_standard_set(path) or table.find(path) or (path / "train").is_dir())):
+    features: tuple[str, ...] = ()
+    if name and not (path.is_dir() and (_standard_set(path) or table.find(path) or folders.has_images(path))):
         path, classes = fetch(name, progress), PUBLISHED[name].classes
     if not path.exists():
         raise FileNotFoundError(f"expected one of {', '.join(PUBLISHED)}, or a file or folder, found nothing at {path}")
@@ -56,7 +57,7 @@ def load(
     elif cifar.find(path) if path.is_dir() else path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
         parts, classes = cifar.read(path), cifar.CLASSES
     elif tables:
-        parts = table.read(tables, label, decimal)
+        parts, features = table.read(tables, label, decimal)
     elif path.is_dir():
         parts = images.read(path, size)
     else:
@@ -73,7 +74,7 @@ def load(
         raise ValueError(f"expected images, as image_size is given, got a table of features in {path}")
     if size:
         parts = [Split(x if x.shape[2:] == size else images.resized(x, size), y) for x, y in parts]
-    return assemble(parts, path, seed, classes)
+    return assemble(parts, path, seed, classes, features)
 
 
 def _checked_size(size: int | tuple[int, int]) -> tuple[int, int]:

@@ -13,7 +13,7 @@ import minigrad
 from experiments import networks
 from experiments.cli import main
 from experiments.options import at_most, budget, budget_text, usual_budget
-from experiments.provenance import share_seen, smallest_fingerprints
+from experiments.provenance import Provenance, share_seen, smallest_fingerprints
 from minigrad.data import Split
 
 QUICK = "--attack none --epochs 6 --batch-size 10"
@@ -173,3 +173,28 @@ def test_the_fingerprints_of_large_data_estimate_the_overlap():
     seen = smallest_fingerprints(x[:20_000])
     assert share_seen(x[20_000:], seen) == 0
     assert share_seen(x[17_000:27_000], seen) == pytest.approx(0.3, abs=0.05)
+
+
+def test_columns_are_matched_by_name(command):
+    write_table("t.csv", slice(None))
+    trained = command("train --data t.csv --eps 0.1 --batch-size 20 --output m.safetensors --json")
+    rows = [line.split(",") for line in Path("t.csv").read_text().splitlines()]
+    Path("swapped.csv").write_text("".join(f"{kind},{charge},{mass}\n" for kind, mass, charge in rows))
+    report = command("evaluate m.safetensors --data swapped.csv --eps 0 --json")
+    assert report["clean_accuracy"] == trained["clean_accuracy"] > 0.85
+    command("train --data swapped.csv --eps 0.1 --epochs 3 --start m.safetensors --output n.safetensors")
+    assert Provenance.read("n.safetensors").features == ["mass", "charge"]
+    Path("t.csv").write_text(Path("t.csv").read_text().replace("mass", "speed"))
+    assert "match for mass" in command("evaluate m.safetensors", fails=True)
+
+
+def test_weights_for_other_classes_get_a_new_head(tmp_path, capsys):
+    state, path = minigrad.models.resnet18(7, stem="imagenet", rng=1).state_dict(), str(tmp_path / "w.safetensors")
+    safetensors.numpy.save_file(state, path)
+    x = np.zeros((1, 3, 16, 16), np.float32)
+    with pytest.warns(UserWarning, match="--mean and --std"):
+        model = networks.build("resnet18", x, 2, weights=path)
+    assert minigrad.logits(model, x).shape == (1, 2) and "a new one for 2" in capsys.readouterr().err
+    assert all(np.array_equal(model.state_dict()[key], state[key]) for key in state if not key.startswith("fc."))
+    minigrad.save(model, path)
+    assert minigrad.logits(networks.build("resnet18", x, 3, weights=path), x).shape == (1, 3)

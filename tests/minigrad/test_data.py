@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from minigrad import data
+from minigrad import data, hub
 from minigrad.data import cifar, download, idx
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 3, 32, 32), np.uint8)
@@ -409,3 +409,38 @@ def test_a_damaged_file_is_read_soundly_or_refused(tmp_path, kind):
                 assert loaded.bounds is None or 0 <= x.min() <= x.max() <= 1
 
     check()
+
+
+def folders_of_images(root, places):
+    return write(root, {f"{place}/{k}.png": encoded(GREY) for place in places.split() for k in range(2)})
+
+
+@pytest.mark.parametrize("parts", ["training_set test_set", "seg_train/seg_train seg_test/seg_test", "train eval"])
+def test_names_of_the_parts(tmp_path, parts):
+    loaded = data.load(folders_of_images(tmp_path, " ".join(f"{part}/cat {part}/dog" for part in parts.split())))
+    assert (loaded.classes, len(loaded.train.y), len(loaded.test.y)) == (("cat", "dog"), 4, 4)
+
+
+@pytest.mark.parametrize("places", ["car/red bus/x train/steam train/diesel", "a/x a/y b/x b/y", "x y all/x all/y"])
+def test_folders_that_may_be_classes_or_parts(tmp_path, places):
+    with pytest.raises(ValueError, match="classes"):
+        data.load(folders_of_images(tmp_path, places))
+
+
+def test_no_folder_is_left_out_silently(tmp_path):
+    with pytest.warns(UserWarning, match="pred.*val.*left out"):
+        data.load(folders_of_images(tmp_path, "train/a train/b test/a val/a pred"))
+
+
+def test_a_local_folder_of_images_comes_before_a_download(server, tmp_path):
+    folders_of_images(tmp_path / "MNIST", "car train test_tube")
+    assert (data.load("MNIST").classes, len(server.requests)) == (("car", "test_tube", "train"), 0)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "value"), [(np.full((9, 9), 13107, np.uint16), 0.2), (np.zeros((9, 9, 4), np.uint8), 1)]
+)
+def test_deep_and_transparent_images_for_imagenet(tmp_path, pixels, value):
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    x = hub.imagenet_input(tmp_path / "a.png")
+    assert_allclose(x, np.full((1, 3, 224, 224), value, np.float32), atol=1e-6, strict=True)

@@ -139,3 +139,54 @@ def test_any_table_comes_back(tmp_path):
         assert_array_equal(data.load(tmp_path).train.x, x)
 
     check()
+
+
+NOISE = np.random.default_rng(0).normal(size=(60, 2)).round(3)
+KINDS = np.repeat(["a", "b", "c"], 20)
+EXPECTED = sorted(zip(NOISE.astype(np.float32).tolist(), KINDS, strict=True))
+
+
+def sorted_noise(header, first=None, last=KINDS, separator=","):
+    columns = [*([] if first is None else [first]), *NOISE.T, last]
+    return header + "\n" + "".join(separator.join(map(str, row)) + "\n" for row in zip(*columns, strict=True))
+
+
+@pytest.mark.parametrize("header", ["X,f,g,kind", "PassengerId,f,g,kind", ""])
+@pytest.mark.parametrize("numbers", [range(1, 61), range(10**9, 10**9 + 120, 2), np.arange(60) * 7 % 60])
+def test_a_column_that_counts_is_no_feature(tmp_path, header, numbers):
+    with pytest.warns(UserWarning, match="numbers the rows"):
+        assert rows_of(load(tmp_path, sorted_noise(header, numbers))) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "features"),
+    [
+        (sorted_noise('"f" "g" "Species"', range(1, 61), separator=" "), None, ("f", "g")),
+        (sorted_noise("f\tg\tkind", [f"r{k}" for k in range(60)], separator="\t"), None, ("f", "g")),
+        (sorted_noise("Unnamed: 0.1,f,g,kind", range(60)), None, ("f", "g")),
+        (sorted_noise("f,2020,kind"), None, ("f", "2020")),
+        (sorted_noise("400,410,species"), "species", ("400", "410")),
+    ],
+    ids=range(5),
+)
+def test_unusual_headers(tmp_path, text, label, features):
+    loaded = load(tmp_path, text, label=label)
+    assert (rows_of(loaded), loaded.features) == (EXPECTED, features)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (sorted_noise("400,410,species"), "header or an input in line 1"),
+        (sorted_noise("f,g,kind") + "1,2,Total\n", "last row.*'Total'"),
+        (sorted_noise("f,kind"), "3 names in line 1"),
+        (sorted_noise("n,f,g,kind", np.arange(60) ** 2), "'n'.*may be either"),
+        (sorted_noise("sex,f,g,rings", ["M", "F"] * 30, np.arange(60) % 7), "column of labels"),
+        (sorted_noise("rings,f,g,sex", np.arange(60) % 7, ["M", "F"] * 30), "column of labels"),
+        (as_csv(np.c_[np.full((30, 784), 200), np.arange(30) % 3]), "column of labels"),
+    ],
+    ids=range(7),
+)
+def test_what_can_be_read_in_two_ways_is_refused(tmp_path, text, message):
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path, text)
