@@ -22,7 +22,8 @@ from benchmarks.timing import Seconds, race, seconds_of
 
 WORKS = ["inference", "PGD", "training", "adversarial"]
 EPS, STEP_SIZE, RATE = 8 / 255, 2 / 255, 1e-4
-MOST_PIXELS = 6_000_000  # of a batch. Beyond them, training with batch norm needs over 20 GB in PyTorch.
+MANY_PIXELS = 1_000_000  # of a batch. Beyond them, PGD takes two steps, to keep the table under half an hour.
+MOST_PIXELS = 6_000_000  # Beyond them, training with batch norm needs over 20 GB in PyTorch.
 Job = Callable[[], object]
 
 
@@ -39,17 +40,26 @@ class TimedSGD(optim.SGD):
 STEP_TIMES: list[float] = []
 
 
-def our_job(work: str, model: minigrad.nn.Module, x: np.ndarray, y: np.ndarray, steps: int, repeats: int) -> Job:
+def our_job(
+    work: str, model: minigrad.nn.Module, x: np.ndarray, y: np.ndarray, steps: int, repeats: int, warm: bool
+) -> Job:
+    """With `warm`, training takes one step before the timed ones, as PyTorch's has."""
+
     def train() -> Seconds:
         objective = defenses.ordinary if work == "training" else defenses.Adversarial(EPS, steps, STEP_SIZE, ramp=0)
-        data = np.concatenate([x] * repeats), np.tile(y, repeats)
+        count = repeats + warm
+        data = np.concatenate([x] * count), np.tile(y, count)
         STEP_TIMES.clear()
         defenses.train(model, *data, TimedSGD(RATE, 0.9), objective, epochs=1, batch_size=len(x), progress=False)
-        return Seconds(np.mean(STEP_TIMES))
+        return Seconds(np.mean(STEP_TIMES[-repeats:]))
 
     if work == "inference":
         return repeated(lambda: model(x), repeats)
-    return repeated(lambda: attacks.pgd(model, x, y, EPS, steps, STEP_SIZE), repeats) if work == "PGD" else train
+    return (
+        repeated(lambda: attacks.pgd(model, x, y, EPS, steps, STEP_SIZE, keep_best=False), repeats)
+        if work == "PGD"
+        else train
+    )
 
 
 def their_jobs(
@@ -65,7 +75,7 @@ def their_jobs(
             attack = (EPS, steps, STEP_SIZE) if work == "adversarial" else None
             yield mode, functools.partial(pytorch.train_step, twin, images, labels, optimizer, attack)
             continue
-        for size in {min(len(x), 100), len(x) if x[:, 0].size <= MOST_PIXELS else 100}:
+        for size in {min(len(x), 100), len(x) if x[:, 0].size <= MANY_PIXELS else 100}:
             parts = list(zip(images.split(size), labels.split(size), strict=True))
             name = mode if size == len(x) else f"{mode}, in hundreds"
             yield name, functools.partial(infer if work == "inference" else attack_all, twin, parts, steps)
@@ -92,7 +102,7 @@ def cell(network: str, work: str, batch: int, options: argparse.Namespace) -> st
     if work in ("training", "adversarial") and batch == 1 and network.endswith("stem"):
         return "undefined"  # batch norm would have one value for each channel
     x, y = rng.random((batch, *shape), np.float32), rng.integers(10, size=batch)
-    steps = options.steps if x[:, 0].size <= 1_000_000 else min(options.steps, 2)
+    steps = options.steps if x[:, 0].size <= MANY_PIXELS else min(options.steps, 2)
 
     # A first run measures memory and warms up. A second finds PyTorch's fastest mode, unless the first took long.
     peers, memory, seconds = dict(their_jobs(work, model, x, y, steps, options.compile)), {}, {}
@@ -105,8 +115,8 @@ def cell(network: str, work: str, batch: int, options: argparse.Namespace) -> st
     best = min(seconds, key=seconds.__getitem__)
     repeats = int(np.clip(0.15 / seconds[best], 1, 200))
     rounds = int(np.clip(options.seconds / (2 * repeats * seconds[best] + 0.1), 1, 9))
-    our_memory = peak_megabytes(our_job(work, model, x, y, steps, 1))
-    ours = our_job(work, model, x, y, steps, repeats)
+    our_memory = peak_megabytes(our_job(work, model, x, y, steps, 1, warm=False))
+    ours = our_job(work, model, x, y, steps, repeats, warm=seconds[best] < 12)
     result = race(ours, {best: repeated(peers[best], repeats)}, rounds, warm_up=seconds[best] < 0.5)
     details = f"<br>{result}".replace(" | ", ", ") if options.times else ""
     return f"**{result.ratio:.1f}×** {our_memory:.0f} / {memory[best]:.0f} MB{details}"

@@ -4,6 +4,7 @@ An attack runs the same weights hundreds of times. Weights are frozen, so whatev
 stays right for as long as they live.
 """
 
+import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 
@@ -32,7 +33,9 @@ def remembered(array: Array, key: Hashable, compute: Callable[[], Array]) -> Arr
     """`compute()`, which is kept under `key` if `array` is frozen. The result must not be a view of it."""
     results = _derived.get(id(array), {})
     if key not in results:
-        results[key] = compute()
+        with results.setdefault(("lock", key), threading.Lock()):  # chunks all ask at about the same time
+            if key not in results:
+                results[key] = compute()
     return results[key]
 
 

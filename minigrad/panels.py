@@ -22,11 +22,16 @@ def _multiplies_in_place() -> bool:
 
 
 def in_panels(matrices: Array) -> Array:
-    """A stack of (K, F) matrices as a stack of (panels, K, F/panels). There is one panel where more would not help."""
+    """A stack of (K, F) matrices as a stack of (panels, K, F/panels)."""
+    return as_panels(matrices).copy()
+
+
+def as_panels(matrices: Array) -> Array:
+    """`in_panels` as a view. There is one panel where more would not help."""
     *stack, inner, columns = matrices.shape
     is_cut = isinstance(matrices, np.ndarray) and _multiplies_in_place() and columns % _WIDTH == 0
     width = _WIDTH if is_cut and _ROWS * inner * _WIDTH <= SMALL_PRODUCT else columns
-    return matrices.reshape(*stack, inner, -1, width).swapaxes(-2, -3).copy()
+    return matrices.reshape(*stack, inner, -1, width).swapaxes(-2, -3)
 
 
 def times_panels(x: Array, panels: Array, out: Array = None) -> Array:

@@ -81,13 +81,16 @@ def run_all(work: Callable[[Item], Result], items: Sequence[Item], device: str =
         return list((_pool(threads, os.getpid()).map if threads > 1 else map)(run, items, contexts))
 
 
-def on_spare_cores(work: Callable[[range], None], steps: range, cost: float) -> None:
-    """work(steps), shared out if there are more cores than chunks. The steps must not depend on each other."""
-    worth = min(len(steps), int(cost / LEAST_COST))
-    if worth < 2 or _usable_cores(os.getpid()) < 2 * _chunks_at_once.get():
+def on_spare_cores(work: Callable[[range], None], steps: range, cost: float, awaited: bool = False) -> None:
+    """work(steps), shared out if there are more cores than chunks, or if the other chunks await its result.
+
+    The steps must not depend on each other.
+    """
+    worth, busy = min(len(steps), int(cost / LEAST_COST)), 1 if awaited else _chunks_at_once.get() or 1
+    if worth < 2 or _usable_cores(os.getpid()) < 2 * busy:
         return work(steps)
     with single_threaded_blas() as cores:
-        count = max(1, min(worth, cores // (_chunks_at_once.get() or 1)))
+        count = max(1, min(worth, cores // busy))
         pool = _pool(cores, os.getpid(), "spare")
         others = [pool.submit(contextvars.copy_context().run, work, steps[i::count]) for i in range(1, count)]
         work(steps[::count])

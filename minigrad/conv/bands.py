@@ -82,7 +82,7 @@ class Bands(ToomCook):
         for number in range(self.rows.tiles):
             np.matmul(across.input, inputs.tiles_of(number), out=self._by_tile(values))
             np.matmul(across.output.T.copy(), outputs.tiles_of(number), out=self._by_tile(pulls))
-            products += values.swapaxes(2, 3) @ pulls
+            products += pulls.swapaxes(2, 3) @ values
         return self._to_taps(products)
 
     def _by_tile(self, values: Array) -> Array:

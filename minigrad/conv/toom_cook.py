@@ -22,7 +22,7 @@ from minigrad.conv.blocked import blocked_matmul
 from minigrad.conv.method import CALL_COST, HWNC, MOVE_COST, WEIGHT_COST, Method
 from minigrad.conv.windows import Sweep, in_order
 from minigrad.device import array_module, beside, device_of
-from minigrad.panels import in_panels, times_panels
+from minigrad.panels import as_panels, times_panels
 from minigrad.threads import LEAST_COST, on_spare_cores
 
 POINTS = (0, 1, -1, 2, -2, 1 / 2, -1 / 2)  # and ∞. More points would cost float32 too many digits.
@@ -140,9 +140,16 @@ class ToomCook(Method):
 
     def prepare(self, weight: Array) -> Array:
         down, across = self._matrices(weight)
-        taps = in_panels(weight.transpose(2, 3, 1, 0))  # before the transform makes them more
-        points = self._to_points(down.kernel, across.kernel, taps.reshape(*taps.shape[:2], 1, -1))
-        return points.reshape(-1, *taps.shape[2:])
+        taps = as_panels(weight.transpose(2, 3, 1, 0))  # (u, v, panel, C, F)
+        kernel = array_module(weight).empty((self.columns.points, self.rows.points, *taps.shape[2:]), weight.dtype)
+
+        def fill(panels: range) -> None:
+            for p in panels:
+                columns = self._across(across.kernel, taps[:, :, p].copy())
+                blocked_matmul(down.kernel, columns, out=kernel[:, :, p].reshape(*kernel.shape[:2], -1))
+
+        on_spare_cores(fill, range(taps.shape[2]), 4 * MOVE_COST * kernel.size, awaited=True)
+        return kernel.reshape(-1, *taps.shape[2:])
 
     def prepare_backward(self, weight: Array) -> Array:
         return self.prepare(weight.swapaxes(0, 1))
@@ -160,14 +167,21 @@ class ToomCook(Method):
         down, across = self._matrices(x)
         inputs = self._to_points(down.input, across.input, in_order(x, HWNC))
         down, across = self._matrices(x, transposed=True)
-        return self._to_taps(inputs.swapaxes(1, 2) @ self._to_points(down.output, across.output, g))
+        pulls = self._to_points(down.output, across.output, g).swapaxes(1, 2)
+        gradient = array_module(g).empty((self.filters, self.channels, self.down.kernel, self.across.kernel), g.dtype)
+        # For a few filters at a time, a large gradient at the points never leaves the cache.
+        is_large = device_of(g) == "cpu" and len(inputs) * self.channels * self.filters > 10 * _CACHED_NUMBERS
+        step = 48 if is_large else self.filters
+        for f in range(0, self.filters, step):
+            gradient[f : f + step] = self._to_taps(pulls[:, f : f + step] @ inputs)
+        return gradient
 
     def _to_taps(self, products: Array) -> Array:
-        """The transpose of `prepare`."""
+        """The transpose of `prepare`: from (points, F, C) to (F, C, u, v)."""
         down, across = self._matrices(products, transposed=True)
         rows = blocked_matmul(down.kernel, products.reshape(self.columns.points, self.rows.points, -1))
         taps = blocked_matmul(across.kernel, rows.swapaxes(0, 1))
-        return taps.reshape(*taps.shape[:2], self.channels, self.filters).transpose(3, 2, 0, 1)
+        return taps.reshape(*taps.shape[:2], -1, self.channels).transpose(2, 3, 0, 1)
 
     def _across(self, across: Array, image: Array) -> Array:
         """Transform each row: from (H, W, N, C) to (point across, H, tile across · N · C)."""

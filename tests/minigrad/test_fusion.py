@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 import minigrad
 from minigrad import models, nn, panels, threads, vjp
 from minigrad.lockstep import gather, run_in_lockstep
+from minigrad.nn import splitting
 
 
 def used(model, seed=0):
@@ -51,14 +52,14 @@ def test_a_folded_batch_norm_never_goes_stale(name):
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize(
     ("make", "shape"),
-    [(chain, (41, 3, 23, 26)), (lambda: used(models.resnet((1, 1), 7, device="cpu")), (30, 3, 37, 33))],
+    [(chain, (61, 3, 33, 36)), (lambda: used(models.resnet((1, 1), 7, device="cpu")), (81, 3, 37, 33))],
 )
 def test_a_split_batch_gives_pytorchs_values_gradients_and_statistics(make, shape, training):
     torch = pytest.importorskip("torch")
     from benchmarks.pytorch import twin
 
     model, x = make(), np.random.default_rng(0).random(shape)
-    assert len(minigrad.inference.chunks_for(model, x)) > 1
+    assert x.size * model.growth > splitting._FEWEST_NUMBERS
     theirs = twin(model).double().train(training)
     theirs.load_state_dict({key: torch.from_numpy(array) for key, array in model.state_dict().items()})
     expected = theirs(inputs := torch.from_numpy(x).requires_grad_())
@@ -75,7 +76,7 @@ def test_a_split_batch_gives_pytorchs_values_gradients_and_statistics(make, shap
 
 
 def test_pooled_statistics_do_not_depend_on_the_number_of_threads():
-    x = np.random.default_rng(0).random((41, 3, 23, 26), np.float32)
+    x = np.random.default_rng(0).random((61, 3, 33, 36), np.float32)
     with threadpool_limits(1):
         alone = chain()(x, training=True)
     assert_array_equal(chain()(x, training=True), alone)
@@ -134,7 +135,7 @@ def test_a_forward_from_a_mixin_sees_the_whole_batch():
     class Layer(Centring, nn.ReLU):
         pass
 
-    x = np.random.default_rng(0).random((300, 1, 28, 28))
+    x = np.random.default_rng(0).random((700, 1, 28, 28))
     assert_allclose(nn.Sequential(Layer())(x), x - x.mean(0))
 
 
