@@ -79,17 +79,13 @@ def _climb(
         logits, value, gradient = task.gradient(run.point, functools.partial(LOSSES[loss], task.goal))
         best.offer(task, run.point, task.goal.reached(logits), value)
         run.direction = norm.steepest(gradient if isinstance(norm, Linf) else task.usable(gradient, run.point))
-        run.rises, run.loss, higher = run.rises + (value > run.loss) * (t > 0), value, value > run.top
-        run.top = np.maximum(run.top, value)
+        run.rises, higher = run.rises + (value > run.loss) * (t > 0), value > run.top
+        run.loss, run.top = value, np.maximum(run.top, value)
         run.top_point[higher], run.top_direction[higher] = run.point[higher], run.direction[higher]
         if t in checkpoints:
             stalled = (run.rises <= 0.75 * checkpoints[t]) | (~run.halved & (run.top <= run.checked_top))
-            run.size, run.halved, run.checked_top, run.rises = (
-                np.where(stalled, run.size / 2, run.size),
-                stalled,
-                run.top,
-                0 * run.rises,
-            )
+            run.size, run.halved = np.where(stalled, run.size / 2, run.size), stalled
+            run.checked_top, run.rises = run.top, np.zeros_like(run.rises)
             run.point = np.where(each(stalled, point), run.top_point, run.point)
             run.direction[stalled] = run.top_direction[stalled]
         if early_stop and (done := task.goal.secured(logits)).any():

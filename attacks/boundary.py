@@ -8,12 +8,11 @@ import numpy as np
 
 import optim
 from attacks.best import Nearest
-from attacks.goal import difference, rounding_of
+from attacks.goal import class_mask, difference, rounding_of
 from attacks.norms import Norm, NormName, divide, each, named_norm, unit
 from attacks.task import Options, Task, attack_in_chunks
 from minigrad.arrays import Array
 from minigrad.checks import number_in, whole_number
-from minigrad.device import array_module
 from minigrad.inference import Model
 
 
@@ -39,8 +38,7 @@ def deepfool(
 
     def search(task: Task) -> Array:
         nearest = Nearest(task, metric)
-        marked = task.goal.marked(nearest.clean_logits)
-        rivals = np.argsort(-np.where(marked, np.inf, nearest.clean_logits), 1)[:, 1:candidates]
+        rivals = task.goal.rivals(nearest.clean_logits)[:, : candidates - 1]
         task = task[~nearest.fooled]
         total, point = np.zeros_like(task.x), task.x
         for _ in range(steps):
@@ -57,11 +55,8 @@ def deepfool(
 
 def _to_nearest_plane(task: Task, point: Array, rivals: Array, norm: Norm) -> Array:
     logits, of_loss = task.linearize(point)
-    classes = array_module(logits).arange(logits.shape[1])
-    leads = [
-        functools.partial(difference, plus=rival[:, None] == classes, minus=task.goal.marked(logits))
-        for rival in rivals.T
-    ]
+    marked = task.goal.marked(logits)
+    leads = [functools.partial(difference, plus=class_mask(rival, logits), minus=marked) for rival in rivals.T]
     shortest, normal = np.full_like(norm.size(point), np.inf), np.zeros_like(point)
     for lead in [task.goal.margin] if task.goal.targeted else leads:
         gap, gradient = of_loss(lead)

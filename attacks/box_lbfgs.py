@@ -33,11 +33,8 @@ def lbfgs(
     With `search_steps=1`, the result is the minimiser for the given c, whether it fools the model or not.
     (Szegedy et al. 2014, "Intriguing Properties of Neural Networks".)
     """
-    c, rounds, steps = (
-        number_in("c", c, "(0, inf)"),
-        whole_number("search_steps", search_steps),
-        whole_number("steps", steps),
-    )
+    c = number_in("c", c, "(0, inf)")
+    rounds, steps = whole_number("search_steps", search_steps), whole_number("steps", steps)
 
     def search(task: Task) -> Array:
         nearest = Nearest(task, L2())
@@ -84,10 +81,9 @@ def minimize_in_box(objective: Callable[[Array], tuple[Array, Array]], task: Tas
         scale = np.where(is_convex, curvature / np.where(is_convex, change_size, 1), scale)
         gains = ~(trial_value >= value)  # a NaN is let through, to end in an error
         length = np.where(gains, np.where(is_convex, np.minimum(4 * length, 1), 2 * length), length / 4)
-        point, gradient = (
-            np.where(each(gains, s), new, old) for new, old in ((trial, point), (trial_gradient, gradient))
-        )
-        reach = np.where(gains, np.maximum(reach, 2 * L2().size(s).ravel()), L2().size(s).ravel() / 2)
+        moves, step_length = each(gains, s), L2().size(s).ravel()
+        point, gradient = np.where(moves, trial, point), np.where(moves, trial_gradient, gradient)
+        reach = np.where(gains, np.maximum(reach, 2 * step_length), step_length / 2)
         value = np.where(gains, trial_value, value)
     return point
 

@@ -43,16 +43,16 @@ def carlini_wagner(
     rounds = whole_number("search_steps", (8 if metric.p == 2 else 24) if search_steps is None else search_steps)
     confidence, c = number_in("confidence", confidence), None if c is None else number_in("c", c, "(0, inf)")
     adam = optim.Adam(optim.cosine(number_in("lr", lr, "(0, inf)"), whole_number("steps", steps)))
+    run_rounds = {2: _under_l2, math.inf: _under_linf, 0: _under_l0}[metric.p]
 
     def search(task: Task) -> Array:
         nearest = Nearest(task, metric, confidence)
         standing = task[~nearest.fooled]
         if len(standing):
             length = standing.typical_length(confidence)
-            weight = length.ravel() ** (1 if metric.p == math.inf else 2) if c is None else 0 * length.ravel() + c
-            {2: _under_l2, math.inf: _under_linf, 0: _under_l0}[metric.p](
-                standing, _Descent(nearest, adam, steps, length), weight, rounds
-            )
+            scale = length.ravel() ** (1 if metric.p == math.inf else 2)
+            weight = scale if c is None else np.full_like(scale, c)
+            run_rounds(standing, _Descent(nearest, adam, steps, length), weight, rounds)
         return nearest.result()
 
     return attack_in_chunks(search, model, x, y, options)
@@ -143,10 +143,8 @@ def _under_l0(task: Task, descend: _Descent, c: Array, rounds: int) -> None:
     for _ in range(rounds):
         found = descend(task.only(trial), np.where(trial, point, task.x), c, lambda delta: 2 * delta)
         success = each(found.success, point)
-        free, point, gradient = (
-            np.where(success, new, old)
-            for new, old in ((trial, free), (found.point, point), (found.gradient, gradient))
-        )
+        free, point = np.where(success, trial, free), np.where(success, found.point, point)
+        gradient = np.where(success, found.gradient, gradient)
         share = np.where(found.success | (c < 100 * descend.length.ravel() ** 2), share, share / 2)
         c = np.where(found.success, c, np.minimum(10 * c, 1e25))
         help_given = flat(np.where(free, np.abs(gradient * (point - task.x)), np.inf))

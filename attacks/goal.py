@@ -1,6 +1,6 @@
 """What an attacker wants, any wrong class or one chosen class, and the losses that lead there."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -25,8 +25,8 @@ class Goal:
 
     def __getitem__(self, keep: Array) -> "Goal":
         on_host = keep if isinstance(keep, slice) else to_numpy(keep)
-        targets, marked = (None if a is None else a[i] for a, i in ((self.targets, on_host), (self._marked, keep)))
-        return replace(self, labels=self.labels[on_host], targets=targets, _marked=marked)
+        targets = None if self.targets is None else self.targets[on_host]
+        return Goal(self.labels[on_host], targets, None if self._marked is None else self._marked[keep])
 
     @property
     def targeted(self) -> bool:
@@ -40,6 +40,10 @@ class Goal:
             self._marked = one_hot(labels if self.targets is None else self.targets, classes, like=logits)
         return self._marked
 
+    def rivals(self, logits: Array) -> Array:
+        """For each input, the classes other than the marked one, from the likeliest down."""
+        return np.argsort(-np.where(self.marked(logits), np.inf, logits), 1)[:, 1:]
+
     def reached(self, logits: Array) -> Array:
         """Whether the model's answer is one that the attacker wants."""
         return (self.marked(logits).argmax(1) == logits.argmax(1)) == self.targeted
@@ -52,7 +56,7 @@ class Goal:
         """By how much a wanted class leads. Untargeted, that is max_{i≠y} zᵢ − z_y."""
         marked = self.marked(logits)
         rival = np.where(marked, -np.inf, detach(logits)).argmax(1)
-        return self._signed(difference(logits, plus=_mask(rival, logits), minus=marked))
+        return self._signed(difference(logits, plus=class_mask(rival, logits), minus=marked))
 
     def log_odds(self, logits: Array) -> Array:
         """The log-odds of a wanted answer. Untargeted, that is log Σ_{i≠y} exp(zᵢ) − z_y.
@@ -74,8 +78,8 @@ class Goal:
         if logits.shape[1] <= places[-1]:
             return lead
         order = np.argsort(-detach(logits), 1)
-        lower = sum(_mask(order[:, place], logits) / len(places) for place in places)
-        spread = difference(logits, plus=_mask(order[:, 0], logits), minus=lower)
+        lower = sum(class_mask(order[:, place], logits) / len(places) for place in places)
+        spread = difference(logits, plus=class_mask(order[:, 0], logits), minus=lower)
         return lead / (spread + (spread == 0))
 
     def lead(self, logits: Array) -> Array:
@@ -90,12 +94,17 @@ class Goal:
         return -against_marked if self.targeted else against_marked
 
 
+def is_least_likely(target: Array) -> bool:
+    return isinstance(target, str) and target == "least-likely"  # an array would be compared entry by entry
+
+
 def checked_goal(y: Array, target: Array, count: int) -> Goal:
     """The goal for true labels y and a target that is None, one class, or a class for each input."""
     if isinstance(target, str | bool):
         raise ValueError(f"expected target to be classes or 'least-likely', got {target!r}")
-    targets = None if target is None else np.full(count, to_numpy(target)) if np.ndim(target) == 0 else target
-    return Goal(checked_labels(y, count), None if targets is None else checked_labels(targets, count))
+    if target is not None and np.ndim(target) == 0:
+        target = np.full(count, to_numpy(target))
+    return Goal(checked_labels(y, count), None if target is None else checked_labels(target, count))
 
 
 def rounding_of(logits: Array) -> Array:
@@ -112,7 +121,8 @@ def difference(logits: Array, *, plus: Array, minus: Array) -> tuple:
     return (logits * weights).sum(1), lambda g: g[:, None] * weights
 
 
-def _mask(classes: Array, logits: Array) -> Array:
+def class_mask(classes: Array, logits: Array) -> Array:
+    """`one_hot` without its checks, which would stall the GPU at every step."""
     return classes[:, None] == array_module(classes).arange(logits.shape[1])
 
 

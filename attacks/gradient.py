@@ -78,11 +78,10 @@ def pgd(
     (Madry et al. 2018, "Towards Deep Learning Models Resistant to Adversarial Attacks".)
     """
     eps, steps, metric = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2, 1))
-    size = (
-        metric.stride * 2.5 * eps / steps
-        if step_size is None
-        else number_in("step_size", step_size, "(0, inf)" if eps else "[0, inf)")
-    )
+    if step_size is None:
+        size = metric.stride * 2.5 * eps / steps
+    else:
+        size = number_in("step_size", step_size, "(0, inf)" if eps else "[0, inf)")
     if restarts != 1 and not keep_best:
         raise ValueError(f"expected keep_best with restarts={restarts}, got keep_best=False")
     sign = 1 if options.get("target") is None else -1

@@ -14,7 +14,7 @@ from minigrad.arrays import Array
 from minigrad.checks import checked_inputs
 from minigrad.device import array_module, beside
 
-_BISECTIONS, _STEP_TRIALS, _STARTS = 12, 6, 100
+_BISECTIONS, _STEP_TRIALS, _NOISE_TRIALS = 12, 6, 100
 _ROWS_AT_ONCE = 250
 
 
@@ -37,10 +37,8 @@ def hop_skip_jump(
     (Chen, Jordan and Wainwright 2020, "HopSkipJumpAttack: A Query-Efficient Decision-Based Attack".)
     """
     metric, budget = named_norm(norm, (2, math.inf)), queries_left(queries, options) - 1
-    if (
-        starts is not None
-        and (starts := checked_inputs(starts, options.get("bounds", (0, 1)))).shape[1:] != np.shape(x)[1:]
-    ):
+    starts = None if starts is None else checked_inputs(starts, options.get("bounds", (0, 1)))
+    if starts is not None and starts.shape[1:] != np.shape(x)[1:]:
         raise ValueError(f"expected starts shaped like the inputs, {np.shape(x)[1:]}, got {starts.shape[1:]}")
 
     def search(task: Task) -> Array:
@@ -54,7 +52,7 @@ def hop_skip_jump(
             if left >= _BISECTIONS:
                 point, left = _bisect(task, point, metric), left - _BISECTIONS
             distance = metric.size(point - task.x)
-            best.offer(task, point, found[found], -distance.ravel())  # every one of these points fools the model
+            best.offer(task, point, fooled=np.ones_like(task.rows, dtype=bool), score=-distance.ravel())
             probes = min(int(30 * math.sqrt(t)), left - _STEP_TRIALS - _BISECTIONS)
             if probes < 2:
                 break
@@ -74,12 +72,12 @@ def _first_points(task: Task, starts: Array, budget: int) -> tuple[Array, Array,
     """A point for each input, whether it fools the model, and the queries left."""
     point, found = task.x.copy(), np.zeros_like(task.rows, dtype=bool)
     left = budget
-    for attempt in range(min(budget, _STARTS + (0 if starts is None else len(starts)))):
+    for attempt in range(min(budget, _NOISE_TRIALS + (0 if starts is None else len(starts)))):
         waiting = task[~found]
         if not len(waiting):
             break
         given = starts is not None and attempt < len(starts)
-        trial = waiting.clip(beside(starts[attempt], point) + 0 * waiting.x if given else _noise(waiting, attempt))
+        trial = waiting.clip(beside(starts[attempt], point) if given else _noise(waiting, attempt))
         point[~found], left = trial, left - 1
         found[~found] = _fools(waiting, trial)
     return point, found, left
@@ -89,10 +87,8 @@ def _noise(task: Task, attempt: int) -> Array:
     """Within bounds, noise of varying brightness; without, noise around x that keeps growing."""
     draw = beside(task.rng.random(task.x.shape) ** (4.0 ** task.rng.normal() if attempt else 1), task.x)
     reach = (Linf().size(task.x) + 1) * 1.1**attempt
-    low, high = (
-        np.where(np.isfinite(task.low), task.low, task.x - reach),
-        np.where(np.isfinite(task.high), task.high, task.x + reach),
-    )
+    low = np.where(np.isfinite(task.low), task.low, task.x - reach)
+    high = np.where(np.isfinite(task.high), task.high, task.x + reach)
     return low + draw * (high - low)
 
 
@@ -103,9 +99,8 @@ def _bisect(task: Task, point: Array, norm: Norm) -> Array:
     length = far
     for _ in range(_BISECTIONS):
         middle = (near + far) / 2
-        trial = task.clip(
-            task.x + (clip(delta, -middle, middle) if isinstance(norm, Linf) else delta * divide(middle, length))
-        )
+        shrunk = clip(delta, -middle, middle) if isinstance(norm, Linf) else delta * divide(middle, length)
+        trial = task.clip(task.x + shrunk)
         fooled = each(_fools(task, trial), trial)
         near, far, point = np.where(fooled, near, middle), np.where(fooled, middle, far), np.where(fooled, trial, point)
     return point

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from attacks.black_box import scoring
-from attacks.goal import checked_goal
+from attacks.goal import checked_goal, is_least_likely
 from attacks.norms import NormName, named_norm
 from minigrad import logits
 from minigrad.arrays import Array
@@ -49,7 +49,7 @@ def measure(
     if not len(x):
         return Outcome(np.zeros(0, bool), np.zeros(0, int), np.zeros(0))
     model = scoring(model, y, target)
-    if isinstance(target, str) and target == "least-likely":
+    if is_least_likely(target):
         target = logits(model, x).argmin(1)
     scores = to_numpy(logits(model, adversarial))
     distances = size(to_numpy(adversarial).astype(float) - to_numpy(x)).ravel()

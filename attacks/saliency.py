@@ -53,10 +53,8 @@ def jsma(
             changed = flat(point != task.x)
             may_spend = changed.sum(1, keepdims=True) + at_once <= budget
             allowed = flat(point < task.high if theta > 0 else point > task.low) & (changed | may_spend)
-            helps, hurts = (
-                math.copysign(1, theta) * to_numpy(flat(a))
-                for a in _derivatives(task, point, aim[task.rows], on_softmax)
-            )
+            alpha, beta = _derivatives(task, point, aim[task.rows], on_softmax)
+            helps, hurts = (math.copysign(1, theta) * to_numpy(flat(slope)) for slope in (alpha, beta))
             chosen = beside((_best_pair if pairs else _best_feature)(helps, -hurts, to_numpy(allowed)), point)
             point = task.clip(point + theta * chosen.reshape(point.shape))
             going = ~nearest.consider(task, point, task.logits(point)) & (chosen.sum(1) > 0)

@@ -55,7 +55,7 @@ def adversarial_subspace(
     if not ks:
         raise ValueError("expected at least one number of directions in ks, got none")
 
-    found = [x_i[None][:0] for x_i in checked_inputs(x)]
+    found = [x_i[None][:0] for x_i in checked_inputs(x)]  # an empty batch for each input
     for k in ks:
 
         def points(task: Task, k: int = k) -> Array:

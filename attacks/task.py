@@ -8,10 +8,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from attacks.goal import Goal, checked_goal
+from attacks.goal import Goal, checked_goal, is_least_likely
 from attacks.norms import L2, Linf, clip, divide, each
 from minigrad import Tensor, vjp
-from minigrad.arrays import Array, Seed, map_tree
+from minigrad.arrays import Array, Seed
 from minigrad.checks import Bounds, checked_inputs, checked_logits, require_finite
 from minigrad.device import array_module, beside, device_of, to_device, to_numpy
 from minigrad.inference import Model, chunks_for, for_inference, without_softmax
@@ -52,10 +52,6 @@ class Task:
     def __getitem__(self, keep: Array) -> "Task":
         parts = {name: getattr(self, name) for name in ("x", "goal", "low", "high", "free", "rows", "start")}
         return replace(self, **{name: part[keep] for name, part in parts.items() if part is not None})
-
-    def afresh(self) -> "Task":
-        """This task as a chunk of its own."""
-        return replace(self, rows=array_module(self.x).arange(len(self)))
 
     def only(self, free: Array) -> "Task":
         """This task with all other features fixed."""
@@ -102,9 +98,8 @@ class Task:
         widest = Linf().size(self.high - self.low)
         if not np.isfinite(widest).all():
             _, margin, gradient = self.gradient(self.x, self.goal.margin)
-            widest = np.where(
-                np.isfinite(widest), widest, divide(each(np.abs(confidence - margin), widest), L2().size(gradient))
-            )
+            to_boundary = divide(each(np.abs(confidence - margin), widest), L2().size(gradient))
+            widest = np.where(np.isfinite(widest), widest, to_boundary)
         return widest + (widest == 0)
 
     def usable(self, gradient: Array, point: Array) -> Array:
@@ -122,7 +117,7 @@ class PerInput(SimpleNamespace):
     """An attack's variables, with one entry for each input. Indexing drops the inputs that are finished."""
 
     def __getitem__(self, keep: Array) -> "PerInput":
-        return PerInput(**map_tree(lambda value: value if isinstance(value, int) else value[keep], vars(self)))
+        return PerInput(**{name: value[keep] for name, value in vars(self).items()})
 
 
 def attack_in_chunks(
@@ -142,8 +137,8 @@ def attack_in_chunks(
         raise TypeError(f"expected a model with gradients, got {type(model).__name__}; attacks.square needs none")
     bounds = options.get("bounds", (0, 1))
     x = checked_inputs(x, bounds)
-    least_likely = isinstance(target := options.get("target"), str) and target == "least-likely"
-    goal = checked_goal(y, None if least_likely else target, len(x))
+    least_likely = is_least_likely(options.get("target"))
+    goal = checked_goal(y, None if least_likely else options.get("target"), len(x))
     if start is not None and (start := checked_inputs(start)).shape != x.shape:
         raise ValueError(f"expected a start for each input, of shape {x.shape}, got shape {start.shape}")
     mask = checked_mask(options.get("mask"), x)
@@ -162,7 +157,8 @@ def attack_in_chunks(
         chunk, its_goal, seed, free, first = arguments
         chunk = chunk.copy()
         low, high = np.minimum(chunk, beside(lowest, chunk)), np.maximum(chunk, beside(highest, chunk))
-        task = Task(model, chunk, its_goal, low, high, None, np.random.default_rng(seed), None).afresh()
+        rows = array_module(chunk).arange(len(chunk))
+        task = Task(model, chunk, its_goal, low, high, free=None, rng=np.random.default_rng(seed), rows=rows)
         if free is not None:
             task = task.only(to_device(free, device_of(chunk)))
         task.start = None if first is None else beside(to_numpy(first), chunk)
@@ -184,10 +180,8 @@ def _rounded_inwards(bounds: Bounds, dtype: np.dtype) -> tuple[np.ndarray, np.nd
     """The bounds in x's precision. As a float32, 0.8 would lie above 0.8."""
     low, high = map(to_numpy, (-np.inf, np.inf) if bounds is None else bounds)
     lowest, highest, up = low.astype(dtype), high.astype(dtype), dtype.type(np.inf)
-    return (
-        np.where(lowest < low, np.nextafter(lowest, up), lowest),
-        np.where(highest > high, np.nextafter(highest, -up), highest),
-    )
+    lowest = np.where(lowest < low, np.nextafter(lowest, up), lowest)
+    return lowest, np.where(highest > high, np.nextafter(highest, -up), highest)
 
 
 def checked_mask(mask: Any, x: Array) -> np.ndarray | None:

@@ -19,9 +19,8 @@ class Ball:
 
     def __init__(self, task: Task, eps: float, norm: Norm) -> None:
         self.centre, self.low, self.high, self.norm = task.x, task.low, task.high, norm
-        self.radius = np.full_like(
-            each(task.rows, task.x), eps * (1 - 16 * np.finfo(task.x.dtype).eps), dtype=task.x.dtype
-        )
+        just_inside = eps * (1 - 16 * np.finfo(task.x.dtype).eps)
+        self.radius = np.full_like(each(task.rows, task.x), just_inside, dtype=task.x.dtype)
         self.slack = rounding_slack(task.x, eps)
         if isinstance(norm, Linf):
             reach = (eps - self.slack).clip(0, np.inf)

@@ -60,10 +60,8 @@ def train_substitute(
     (Papernot et al. 2017, "Practical Black-Box Attacks against Machine Learning".)
     """
     x, rng = to_numpy(checked_inputs(seeds, bounds)), np.random.default_rng(rng)
-    queries, step_size = (
-        whole_number("queries", queries, at_least=max(1, len(x))),
-        number_in("step_size", step_size, "(0, inf)"),
-    )
+    queries = whole_number("queries", queries, at_least=max(1, len(x)))
+    step_size = number_in("step_size", step_size, "(0, inf)")
     if not len(x):
         raise ValueError("expected at least one seed input, got none")
     classes, ask = logits(substitute, x[:1]).shape[1], answering(black_box)

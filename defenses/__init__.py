@@ -1,4 +1,4 @@
-"""Robust training, certificates, and the defenses that only seem to work. Start reading at `training.py`."""
+"""Robust training, certificates, and the defenses that only seem to work. Start reading at `objectives.py`."""
 
 from defenses.adversarial import Adversarial, Trades, fast_fgsm
 from defenses.augmentation import Augmented, random_crop, random_flip

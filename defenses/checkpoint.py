@@ -31,10 +31,8 @@ def _describe(setting: Any) -> str:
     A function adds the numbers that it holds, and a dataclass the fingerprints of its arrays and models.
     """
     held = [cell.cell_contents for cell in getattr(setting, "__closure__", None) or ()]
-    held += [
-        *(getattr(setting, "__defaults__", None) or ()),
-        *getattr(getattr(setting, "__code__", None), "co_consts", ()),
-    ]
+    held += getattr(setting, "__defaults__", None) or ()
+    held += getattr(getattr(setting, "__code__", None), "co_consts", ())
     details = [_describe(value) for value in held if isinstance(value, int | float) or dataclasses.is_dataclass(value)]
     for field in dataclasses.fields(setting) if dataclasses.is_dataclass(setting) else ():
         value: Any = getattr(setting, field.name, None)

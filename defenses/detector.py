@@ -9,7 +9,7 @@ import numpy as np
 
 import minigrad
 from attacks.best import Best
-from attacks.goal import Goal
+from attacks.goal import Goal, is_least_likely
 from attacks.norms import NormName, named_norm
 from attacks.task import Options, Task, attack_in_chunks
 from attacks.threat import Ball
@@ -80,7 +80,7 @@ class SqueezingDetector:
         eps, steps, measure = number_in("eps", eps), whole_number("steps", steps), named_norm(norm, (math.inf, 2, 1))
         candidates = whole_number("candidates", candidates)
         views, inputs = self._views_at(x)
-        if isinstance(target := options.get("target"), str) and target == "least-likely":
+        if is_least_likely(options.get("target")):
             options["target"] = minigrad.logits(self.model, x).argmin(1)
         # Long steps carry a pixel across a level of the rounding, and short ones settle it.
         sizes = measure.stride * eps / 2 * (1 - np.arange(steps + 1) / steps)
@@ -96,7 +96,7 @@ class SqueezingDetector:
                 point = ahead
 
         def search(task: Task) -> Array:
-            best, goal = Best(task), Goal(task.goal.labels, task.goal.targets)
+            best, goal = Best(task), Goal(task.goal.labels, task.goal.targets)  # task.goal marks a class of all views
             best.fooled = self._is_evaded(goal, best.clean_logits)
             for targets in _targets_to_try(goal, self._split(best.clean_logits)[0])[:candidates]:
                 if len(standing := task[~best.fooled]):
@@ -131,9 +131,7 @@ class SqueezingDetector:
 
 def _targets_to_try(goal: Goal, logits: Array) -> list[np.ndarray]:
     """The goal's own targets, or else the wrong classes from the likeliest down."""
-    if goal.targets is not None:
-        return [goal.targets]
-    return list(np.argsort(to_numpy(np.where(goal.marked(logits), np.inf, -logits)), 1).T[:-1])
+    return list(to_numpy(goal.rivals(logits)).T) if goal.targets is None else [goal.targets]
 
 
 class Roc(NamedTuple):

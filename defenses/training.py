@@ -4,7 +4,7 @@ import copy
 import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,18 +66,8 @@ def train(
     optimizer.require_steps(steps)
     _check_wiring(model, x[:2], objective)
     x = x.astype(state.vector.dtype, copy=False)
-    run = _Run(
-        copy.deepcopy(model),
-        x,
-        y,
-        optimizer,
-        objective,
-        bounds,
-        whole_number("seed", seed, 0),
-        epochs,
-        steps,
-        fresh_batches,
-    )
+    seed = whole_number("seed", seed, 0)
+    run = _Run(copy.deepcopy(model), x, y, optimizer, objective, bounds, seed, epochs, steps, fresh_batches)
     file = None if checkpoint is None else Checkpoint(checkpoint, model, **run.identity())
     if file and file.path.exists():
         state, history = file.restore(run.working, model)
@@ -109,6 +99,19 @@ def train(
         )
         warnings.warn(message, CollapseWarning, stacklevel=2)
     return history
+
+
+def measure_statistics(model: Module, objective: Objective, batches: Iterable[Batch], rng: np.random.Generator) -> None:
+    """Set batch norm's statistics to their plain mean over the batches, perturbed as the objective does.
+
+    (Izmailov et al. 2018, "Averaging Weights Leads to Wider Optima and Better Generalization".)
+    """
+    view = model.bind(training=True, rng=rng)
+    if norms := [layer for _, layer in view.named_modules() if isinstance(layer, BatchNorm)]:
+        for count, batch in enumerate(batches, 1):
+            for layer in norms:
+                layer.momentum = 1 / count
+            objective(view, batch)
 
 
 def _check_wiring(model: Module, x: Array, objective: Objective) -> None:
@@ -181,18 +184,15 @@ class _Run:
         result = self._result(state, batches, rng)
         sample = rng.permutation(len(self.x))[:_COLLAPSE_SAMPLE]
         loss, accuracy = (totals / len(self.x)).tolist()
-        return (
-            state,
-            result,
-            Epoch(
-                loss=loss,
-                accuracy=accuracy,
-                validation_accuracy=None if validation is None else minigrad.accuracy(result, *validation, bounds=None),
-                rate=self.optimizer.rate(state.steps - 1),
-                collapsed_onto=collapsed_onto(to_numpy(minigrad.predict(result, self.x[sample])), self.y[sample]),
-                seconds=time.perf_counter() - started,
-            ),
+        record = Epoch(
+            loss=loss,
+            accuracy=accuracy,
+            validation_accuracy=None if validation is None else minigrad.accuracy(result, *validation, bounds=None),
+            rate=self.optimizer.rate(state.steps - 1),
+            collapsed_onto=collapsed_onto(to_numpy(minigrad.predict(result, self.x[sample])), self.y[sample]),
+            seconds=time.perf_counter() - started,
         )
+        return state, result, record
 
     def _step(self, state: State, measure: Measure, inputs: np.ndarray, seed: int) -> tuple[State, np.ndarray]:
         """The next state, and the batch's loss and accuracy before the step."""
@@ -213,18 +213,9 @@ class _Run:
         return Batch(x, self.y[inputs], self.bounds, step / self.steps, rng)
 
     def _result(self, state: State, batches: list[np.ndarray], rng: np.random.Generator) -> Module:
-        """The model at the optimizer's solution.
-
-        Batch-norm statistics gathered at the fast weights are wrong for the slow ones. They are measured
-        again there, as a plain mean over some batches, perturbed as in training. (Izmailov et al. 2018,
-        "Averaging Weights Leads to Wider Optima and Better Generalization", do so for averaged weights.)
-        """
+        """The model at the optimizer's solution. Statistics gathered at the fast weights are wrong for slow ones."""
         result = copy.deepcopy(self.working).bind(self.optimizer.solution(state))
-        view = result.bind(training=True, rng=rng)
-        norms = [layer for _, layer in view.named_modules() if isinstance(layer, BatchNorm)]
-        if norms and self.optimizer.averages:
-            for count, inputs in enumerate(batches[:_STATISTICS_BATCHES], 1):
-                for layer in norms:
-                    layer.momentum = 1 / count
-                self.objective(view, self._batch(inputs, state.steps, rng))
+        if self.optimizer.averages:
+            some = (self._batch(inputs, state.steps, rng) for inputs in batches[:_STATISTICS_BATCHES])
+            measure_statistics(result, self.objective, some, rng)
         return result

@@ -88,11 +88,7 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
         print(f"Certifying {len(x):,} inputs with {method}", file=sys.stderr)
     # First, so that a layer that cannot be bounded is refused before the attacks have run.
     certified = certify(model, x, y, eps, method, norm=norm, bounds=data.bounds) if method else None
-    curve = (
-        False
-        if options.curve is None
-        else [checked_budget("each eps of the curve", e, norm, data.bounds) for e in options.curve] or True
-    )
+    budgets = [checked_budget("each eps of the curve", each, norm, data.bounds) for each in options.curve or ()]
     report = attacks.evaluate(
         model,
         x,
@@ -100,7 +96,7 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
         eps,
         norm=norm,
         bounds=data.bounds,
-        curve=curve,
+        curve=budgets or options.curve is not None,  # a bare --curve asks for the usual budgets
         thorough=options.thorough,
         rng=whole_number("seed", options.seed, 0),
         progress=True,
@@ -115,7 +111,7 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
 def _network_and_weights(options: argparse.Namespace) -> tuple[str | None, str | None]:
     """The name of a network and the path of a file, of which one may be missing."""
     given = [name for name in (options.file, options.model) if name is not None]
-    files = [name for name in given if _is_file(name)] + [options.weights] * (options.weights is not None)
+    files = [name for name in given if _is_file(name)] + ([] if options.weights is None else [options.weights])
     names = [model_name(name) for name in given if not _is_file(name)]
     if not (files or names) or len(files) > 1 or len(names) > 1:
         raise ValueError(

@@ -12,15 +12,8 @@ from minigrad.autograd import Node, Tensor
 from minigrad.files import PathLike, write_atomically
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-    "#666666",
-)
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PURPLE, SKY, GREY = "#CC79A7", "#56B4E9", "#666666"
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:
@@ -34,9 +27,8 @@ def save_figure(figure: Figure, path: PathLike) -> None:
 def answer_grid(rows: Mapping[str, tuple[np.ndarray, Mapping[str, np.ndarray]]], labels: np.ndarray) -> Figure:
     """A row of images for each title, and beneath each image what every named model answered."""
     figure = Figure(figsize=(1.05 * len(labels), 1.8 * len(rows)), layout="constrained")
-    for band, (title, (images, answers)) in zip(
-        figure.subfigures(len(rows), squeeze=False).flat, rows.items(), strict=True
-    ):
+    bands = figure.subfigures(len(rows), squeeze=False).flat
+    for band, (title, (images, answers)) in zip(bands, rows.items(), strict=True):
         band.suptitle(title, x=0.005, y=0.9, ha="left", fontsize=11, fontweight="bold")
         for i, axes in enumerate(band.subplots(1, len(labels), squeeze=False).flat):
             axes.imshow(images[i, 0], cmap="gray", vmin=0, vmax=1)
@@ -44,16 +36,8 @@ def answer_grid(rows: Mapping[str, tuple[np.ndarray, Mapping[str, np.ndarray]]],
             for line, (name, predicted) in enumerate(answers.items()):
                 right = predicted[i] == labels[i]
                 text = f"{name}: {predicted[i]} {'✓' if right else '✗'}"
-                axes.annotate(
-                    text,
-                    (1, 0),
-                    (0, -11 * (line + 1)),
-                    "axes fraction",
-                    "offset points",
-                    ha="right",
-                    fontsize=8,
-                    color=BLUE if right else RED,
-                )
+                offset, colour = (0, -11 * (line + 1)), BLUE if right else RED
+                axes.annotate(text, (1, 0), offset, "axes fraction", "offset points", ha="right", size=8, color=colour)
     return figure
 
 

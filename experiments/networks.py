@@ -136,8 +136,9 @@ def _own_model(name: str, **offered: Any) -> Any:
     function = _imported(name)
     signature = inspect.signature(function.__init__ if isinstance(function, type) else function)  # type: ignore[misc]
     arguments = {key: value for key, value in offered.items() if key in signature.parameters}
+    for_self = [None] if isinstance(function, type) else []
     try:
-        signature.bind(*[None] * isinstance(function, type), **arguments)
+        signature.bind(*for_self, **arguments)
     except TypeError as error:
         raise ValueError(f"expected {name} to need no arguments but {', '.join(offered)}, got: {error}") from error
     model = function(**arguments)

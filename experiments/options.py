@@ -106,4 +106,4 @@ def usual_budget(data: Dataset, norm: str) -> float:
 def budget_text(eps: float) -> str:
     """What `budget` turns back into exactly this number."""
     steps = round(eps * 255)
-    return min([repr(eps), *[f"{steps}/255"] * (steps / 255 == eps)], key=len)
+    return min(repr(eps), f"{steps}/255", key=len) if steps / 255 == eps else repr(eps)

@@ -11,7 +11,7 @@ import numpy as np
 from minigrad.data import Dataset, Split
 from minigrad.files import PathLike, read_arrays
 
-_KEPT = 2000
+_FINGERPRINTS_KEPT = 2000
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,8 @@ class Provenance:
         if not data.features:
             warnings.warn(f"the columns have no names, and are taken to be {listed(self.features)}", stacklevel=1)
             return data
-        if unmatched := [
-            name for name in self.features if not data.features.count(name) == self.features.count(name) == 1
-        ]:
+        ours, theirs = self.features, data.features
+        if unmatched := [name for name in ours if ours.count(name) != 1 or theirs.count(name) != 1]:
             raise ValueError(
                 f"expected one column for each feature that the model was trained on, {listed(self.features)}, "
                 f"got {listed(data.features)}, with no single match for {listed(unmatched)}"
@@ -81,13 +80,13 @@ class Provenance:
 
 
 def smallest_fingerprints(x: np.ndarray, earlier: Sequence[int] = ()) -> list[int]:
-    return sorted({*_fingerprints(x), *earlier})[:_KEPT]
+    return sorted({*_fingerprints(x), *earlier})[:_FINGERPRINTS_KEPT]
 
 
 def share_seen(x: np.ndarray, seen: Sequence[int]) -> float:
     """The share of x among the inputs behind `seen`, judged by those whose fingerprints are small enough to tell."""
     fingerprints = np.array(_fingerprints(x))
-    telling = fingerprints if len(seen) < _KEPT else fingerprints[fingerprints <= seen[-1]]
+    telling = fingerprints if len(seen) < _FINGERPRINTS_KEPT else fingerprints[fingerprints <= seen[-1]]
     return float(np.isin(telling, seen).mean()) if len(telling) else 0.0
 
 

@@ -32,7 +32,7 @@ ATTACKS = ["pgd", "fgsm", "trades", "ibp", "none"]
 
 @dataclass(frozen=True)
 class Recipe:
-    """The rate follows one cycle. Training aims above `eps`, the budget to withstand; IBP the most."""
+    """The rate follows one cycle. Training aims a little above `eps`, the budget to withstand, and IBP further."""
 
     model: str = "small-cnn"
     width: int | None = None
@@ -75,10 +75,9 @@ class Recipe:
     @property
     def peak_rate(self) -> float:
         rule = self.optimizer.removeprefix("la-")
-        default = RULES[rule][1]
-        if self.model in networks.RESNETS and rule == "sgd":  # batch norm lets it keep its rate
-            return self.lr or default
-        return self.lr or (default if self.model in ("small-cnn", "mlp") else default / 8)  # wide layers need less
+        # Wide layers need less, but batch norm lets SGD keep its rate.
+        keeps_its_rate = self.model in ("small-cnn", "mlp") or (self.model in networks.RESNETS and rule == "sgd")
+        return self.lr or RULES[rule][1] / (1 if keeps_its_rate else 8)
 
     def make_optimizer(self, steps: int) -> optim.Optimizer:
         rise = 0.1 if self.attack == "ibp" else 0.3  # IBP has to learn the digits while ε is still small
@@ -93,14 +92,13 @@ class Recipe:
         if self.attack == "none":
             return defenses.ordinary
         # Easing in, by a ramp or by IBP's clean loss, is only for a network that starts from nothing.
-        ramps: dict[str, Any] = {"ramp": 0} if self.start else {}
+        easing: dict[str, Any] = {"ramp": 0} if self.start else {}
         if self.attack == "ibp":
-            return defenses.IntervalBounds(
-                self.eps * 5 / 4, norm=self.norm, **ramps, **({"final_kappa": 0} if ramps else {})
-            )
+            easing |= {"final_kappa": 0} if self.start else {}
+            return defenses.IntervalBounds(self.eps * 5 / 4, norm=self.norm, **easing)
         method = defenses.Trades if self.attack == "trades" else defenses.Adversarial
         steps = 1 if self.attack == "fgsm" else (2, 8) if self.steps is None else self.steps
-        return method(self.eps * 16 / 15, steps, norm=self.norm, **ramps)
+        return method(self.eps * 16 / 15, steps, norm=self.norm, **easing)
 
     def train(
         self,

@@ -50,12 +50,8 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     finally:
         store.save()
     statuses = Counter(result.status for result in finished(study, store).values())
-    record: dict[str, Any] = {
-        "runs": study.size,
-        "new": new,
-        "collapsed": statuses["collapsed"],
-        "diverged": statuses["diverged"],
-    }
+    record: dict[str, Any] = {"runs": study.size, "new": new}
+    record |= {status: statuses[status] for status in ("collapsed", "diverged")}
     text = "{runs} runs, of which {new} are new; {collapsed} collapsed and {diverged} diverged.".format(**record)
     record |= {"output": str(folder), "seconds": time.perf_counter() - started}
     return record, f"{text}\nFor the tables and figures: minigrad report {folder}"

@@ -40,12 +40,8 @@ AFTER_INTERRUPT = "The same command continues from the last finished epoch."
 def add_options(parser: argparse.ArgumentParser) -> None:
     def setting(name: str, text: str, **options: Any) -> None:
         default = getattr(Recipe, name.replace("-", "_"))
-        parser.add_argument(
-            f"--{name}",
-            default=default,
-            help=text + (" (default: %(default)s)" if default is not None else ""),
-            **options,
-        )
+        text += "" if default is None else " (default: %(default)s)"
+        parser.add_argument(f"--{name}", default=default, help=text, **options)
 
     add_data_and_device(parser)
     parser.add_argument("--limit", type=int, metavar="N", help="train on N inputs only, and test on at most N")

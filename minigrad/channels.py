@@ -4,7 +4,7 @@ import numpy as np
 
 from minigrad.arrays import Array
 
-_FEW = 4000
+_FEWEST_TO_SPREAD = 4000
 
 
 def per_channel(values: Array, x: Array) -> Array:
@@ -14,7 +14,7 @@ def per_channel(values: Array, x: Array) -> Array:
 
 def spread(values: Array, x: Array) -> Array:
     """`per_channel`, written out for a whole row of the images, because NumPy's short inner loops are slow."""
-    if x.ndim < 4 or x.size < _FEW:
+    if x.ndim < 4 or x.size < _FEWEST_TO_SPREAD:
         return per_channel(values.astype(x.dtype, copy=False), x)
     row = np.empty_like(x[:, :, :1])
     row[...] = per_channel(values.astype(x.dtype, copy=False), x)

@@ -10,6 +10,8 @@ from minigrad.arrays import Array
 from minigrad.autograd import Node, Tensor, detach, vjp
 from minigrad.threads import run_all
 
+_INPUT = ""  # the name of x among the weights
+
 
 def in_chunks(
     f: Callable[[Array, dict[str, Array]], Array],
@@ -22,17 +24,16 @@ def in_chunks(
 
     Each chunk records a graph of its own. The chunks' gradients are joined for x, and summed for a weight.
     """
-    tracked = {name: value for name, value in {"": x, **weights}.items() if isinstance(value, Tensor)}
-
+    tracked = {name: value for name, value in {_INPUT: x, **weights}.items() if isinstance(value, Tensor)}
     if not tracked:
         return np.concatenate(run(lambda part: f(x[part], weights), parts))
 
     def forward(part: slice) -> tuple[Array, Callable]:
-        values = {"": detach(x)[part], **weights}
+        values = {_INPUT: detach(x)[part], **weights}
 
         def of_tracked(leaves: dict[str, Array]) -> Array:
             merged = values | leaves
-            return f(merged.pop(""), merged)
+            return f(merged.pop(_INPUT), merged)
 
         return vjp(of_tracked, {name: detach(values[name]) for name in tracked})
 
@@ -43,7 +44,7 @@ def in_chunks(
 
         def combine(name: str) -> Array:
             each = [gradients.pop(name) for gradients in found]
-            return np.ascontiguousarray(functools.reduce(np.add, each)) if name else np.concatenate(each)
+            return np.concatenate(each) if name == _INPUT else np.ascontiguousarray(functools.reduce(np.add, each))
 
         return dict(zip(tracked, run_all(combine, list(tracked)), strict=True))
 

@@ -43,10 +43,10 @@ def load(path: PathLike, model: nn.Module | None = None, *, device: str = "auto"
             model = _build(record["architecture"], "", arrays).to(device)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ValueError(f"expected a valid architecture in {path}, got one that fails with {error!r}") from error
-    elif (
-        (saved := record.get("architecture")) and (given := _describe(model)) and saved != json.loads(json.dumps(given))
-    ):
-        raise ValueError(f"expected a model with the layers and shapes saved in {path}, {saved}, got {given}")
+    elif saved := record.get("architecture"):
+        given = _describe(model)
+        if given and saved != json.loads(json.dumps(given)):  # in a file, tuples have become lists
+            raise ValueError(f"expected a model with the layers and shapes saved in {path}, {saved}, got {given}")
     return model.load_state_dict(arrays)
 
 

@@ -25,8 +25,7 @@ def blockwise(rule: Callable[..., Tree], w: Array, *others: Tree) -> Tree:
 
         map_tree(store, results, on(slice(start, start + _BLOCK)))
 
-    results = map_tree(
-        lambda leaf: np.empty_like(w, leaf.dtype) if isinstance(leaf, np.ndarray) else leaf, on(slice(1))
-    )
+    sample = on(slice(1))  # one entry shows how the results are laid out
+    results = map_tree(lambda leaf: np.empty_like(w, leaf.dtype) if isinstance(leaf, np.ndarray) else leaf, sample)
     run_all(fill, range(0, len(w), _BLOCK))
     return results

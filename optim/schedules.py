@@ -14,11 +14,7 @@ def cosine(start: float, steps: float, end: float = 0.0) -> Schedule:
 
     (Loshchilov and Hutter 2017, "SGDR: Stochastic Gradient Descent with Warm Restarts".)
     """
-    start, end, steps = (
-        number_in("start", start),
-        number_in("end", end),
-        number_in("steps", steps, "(0, inf)"),
-    )
+    start, end, steps = number_in("start", start), number_in("end", end), number_in("steps", steps, "(0, inf)")
     return lambda t: end + (start - end) * (1 + math.cos(math.pi * min(t / steps, 1))) / 2
 
 

@@ -41,7 +41,8 @@ def report(claim: Claim) -> dict[str, Any]:
 
 
 def table(reports: list[dict[str, Any]]) -> str:
-    numbers = ["printed"] * any(entry["printed"] is not None for entry in reports) + ["predicted", "measured"]
+    has_errata = any(entry["printed"] is not None for entry in reports)
+    numbers = ["printed", "predicted", "measured"] if has_errata else ["predicted", "measured"]
     rows = [["claim", "place", *numbers, "verdict"]]
     for entry in reports:
         cells = {column: _as_text(entry[column]) for column in numbers}

@@ -19,7 +19,7 @@ from minigrad.inference import Model, without_softmax
 from minigrad.numpy_protocol import watching
 
 _EOT_SAMPLES, _JUDGING_DRAWS = 8, 32
-_FEW = 0.02  # the share of inputs whose gradient may be zero without suspicion
+_HARMLESS_SHARE_WITHOUT_GRADIENT = 0.02
 _USUAL_LEAD = 8.0  # of an ordinary network's top logit over the next
 
 
@@ -40,9 +40,9 @@ class Diagnosis:
 def diagnose(model: Model, x: Array, y: np.ndarray, options: Options) -> Diagnosis:
     """Try the model on a sample of inputs."""
     warnings = []
-    if (single := without_softmax(model)) is not model or (
-        single := _without_probabilities(model, x, options)
-    ) is not model:
+    if (single := without_softmax(model)) is model:
+        single = _without_probabilities(model, x, options)
+    if single is not model:
         warnings.append(
             "The model returns probabilities (a softmax), whose gradients vanish. Its logits were attacked instead."
         )
@@ -87,7 +87,7 @@ def _probes(model: Model, x: Array, options: Options) -> Array:
 
 def _if_saturated(model: Model, x: Array, y: np.ndarray, options: Options) -> Model:
     with contextlib.suppress(Exception):  # `_examine_gradients` reports a model that refuses Tensors
-        if _share_without_gradient(model, x, y, options) > _FEW:
+        if _share_without_gradient(model, x, y, options) > _HARMLESS_SHARE_WITHOUT_GRADIENT:
             return _before_softmax(model, _probes(model, x, options))
     return model
 
@@ -145,7 +145,7 @@ def _examine_gradients(found: Diagnosis, x: Array, y: np.ndarray, options: Optio
             "used. attacks.bpda may do better."
         )
         return
-    if share > _FEW:
+    if share > _HARMLESS_SHARE_WITHOUT_GRADIENT:
         found.hides_gradients, found.has_gradients = True, share_left < 1
         remedy = "Rounding was differentiated as the identity (BPDA), and all" if share_left < share else "All"
         found.warnings.append(

@@ -17,6 +17,7 @@ from attacks.boundary import fmn
 from attacks.evaluation.diagnosis import diagnose
 from attacks.evaluation.report import Report
 from attacks.evaluation.standings import Standings, judge
+from attacks.goal import Goal
 from attacks.hop_skip import hop_skip_jump
 from attacks.norms import NormName, named_norm
 from attacks.square_search import square
@@ -27,10 +28,9 @@ from minigrad.arrays import Array, Seed
 from minigrad.checks import Bounds, checked_inputs, checked_labels, number_in
 from minigrad.device import device_of, to_device, to_numpy
 from minigrad.inference import Model, for_inference
-from minigrad.nn import one_hot
 
-_SAMPLE = 100
-_TARGETS = 9
+_INPUTS_TO_DIAGNOSE = 100
+_MOST_TARGETS = 9
 _WAVE_SHARE, _SMALLEST_WAVE = 0.12, 60
 
 
@@ -65,7 +65,7 @@ def evaluate(
         raise ValueError("expected at least one input to evaluate, got none")
     rng = np.random.default_rng(rng)
     options = Options(bounds=bounds, rng=rng) | ({} if mask is None else Options(mask=checked_mask(mask, x)))
-    model, sample = for_inference(scoring(model, y), x[:0])[0], rng.permutation(len(x))[:_SAMPLE]
+    model, sample = for_inference(scoring(model, y), x[:0])[0], rng.permutation(len(x))[:_INPUTS_TO_DIAGNOSE]
     diagnosis = diagnose(model, x[sample], y[sample], Options(bounds=bounds))
     clean, accuracies = judge(model, x, y, diagnosis.draws)[0], {}
 
@@ -77,11 +77,8 @@ def evaluate(
             correct = np.minimum(_checked_again(model, standings, budget), clean if diagnosis.draws == 1 else 1)
             accuracies[budget] = float(correct.mean())
             if budget == eps:
-                robust, points, stages = (
-                    correct,
-                    standings.points.copy(),
-                    copy.deepcopy(list(standings.stages.values())),
-                )
+                robust, points = correct, standings.points.copy()
+                stages = copy.deepcopy(list(standings.stages.values()))
                 warnings = diagnosis.warnings + _warnings_after(standings, eps)
 
     return Report(
@@ -114,13 +111,13 @@ def _with_gradients(standings: Standings, run: Callable[..., np.ndarray], thorou
     climb = functools.partial(apgd, early_stop=not standings.diagnosis.is_noisy)  # a lucky draw is no reason to stop
     run("APGD-CE, short", climb, everyone, steps=20)
     logits = to_numpy(minigrad.logits(standings.diagnosis.exposed, standings.x))
-    targets = np.argsort(-np.where(one_hot(standings.y, logits.shape[1]), np.inf, logits), 1)[:, 1 : _TARGETS + 1]
+    targets = Goal(standings.y).rivals(logits)[:, :_MOST_TARGETS]
     margins = [run("APGD-T, short", climb, everyone, steps=10, loss="dlr", target=target) for target in targets.T]
     targets = np.take_along_axis(targets, np.argsort(-np.stack(margins, 1), 1), 1)  # the most promising first
 
     def long_attacks(rows: np.ndarray) -> None:
         run("APGD-CE", climb, rows)
-        for target in targets.T[: _TARGETS if thorough else 3]:
+        for target in targets.T[: _MOST_TARGETS if thorough else 3]:
             run("APGD-T", climb, rows, loss="dlr", target=target[rows])
         run("FMN", _within_budget(fmn), rows)
 
@@ -173,9 +170,8 @@ def _within_budget(attack: Callable[..., Array]) -> Callable[..., Array]:
     def budgeted(model: Model, x: Array, y: Array, eps: float, *, norm: float, **options: Any) -> Array:
         def search(task: Task) -> Array:
             own = {"bounds": options["bounds"], "mask": task.free, "rng": task.rng}
-            return Ball(task, eps, named_norm(norm)).project(
-                attack(task.model, task.x, task.goal.labels, norm=norm, **own)
-            )
+            nearest = attack(task.model, task.x, task.goal.labels, norm=norm, **own)
+            return Ball(task, eps, named_norm(norm)).project(nearest)
 
         return attack_in_chunks(search, model, x, y, Options(**options))  # type: ignore[typeddict-item]
 
@@ -219,14 +215,12 @@ def _warnings_after(standings: Standings, eps: float) -> list[str]:
         )
     if found.has_gradients and len(survivors) and eps:
         x, y, bounds = standings.x[survivors], standings.y[survivors], standings.options["bounds"]
-        reach = (
-            100 * max(eps, float(np.abs(x).max()))
-            if bounds is None
-            else float(np.max(to_numpy(bounds[1]) - to_numpy(bounds[0])))
-        )
-        unbounded = apgd(
-            found.exposed, x, y, min(reach, 1e6), 30, restarts=3, bounds=bounds, rng=standings.options["rng"]
-        )
+        if bounds is None:
+            reach = 100 * max(eps, float(np.abs(x).max()))
+        else:
+            reach = float(np.max(to_numpy(bounds[1]) - to_numpy(bounds[0])))
+        rng = standings.options["rng"]
+        unbounded = apgd(found.exposed, x, y, min(reach, 1e6), 30, restarts=3, bounds=bounds, rng=rng)
         if (failures := int((judge(found.single, unbounded, y, found.draws)[0] > 0.5).sum())) > 0.1 * len(x):
             warnings.append(
                 f"An unbounded attack failed on {failures} of {len(x)} inputs. The gradients mislead, or the model is "

@@ -60,23 +60,13 @@ class Report:
 
     def as_dict(self) -> dict[str, Any]:
         """All but the arrays, ready for JSON."""
-        names = (
-            "clean_accuracy",
-            "clean_interval",
-            "robust_accuracy",
-            "robust_interval",
-            "eps",
-            "norm",
-            "warnings",
-            "seconds",
-        )
+        figures = "clean_accuracy", "clean_interval", "robust_accuracy", "robust_interval"
+        details = "eps", "norm", "warnings", "seconds", "certified_accuracy", "certificate"
         return {
             "kind": "evaluation",
             "format_version": FORMAT_VERSION,
             "inputs": len(self.robust),
-            **{name: getattr(self, name) for name in names},
-            "certified_accuracy": self.certified_accuracy,
-            "certificate": self.certificate,
+            **{name: getattr(self, name) for name in figures + details},
             "stages": [dataclasses.asdict(stage) for stage in self.stages],
             "curve": [{"eps": eps, "accuracy": accuracy} for eps, accuracy in self.curve.items()],
         }
@@ -131,11 +121,5 @@ class Report:
             f"<table>{row(head, 'th')}{''.join(row(r, 'td') for r in rows)}</table>" for head, *rows in self._tables()
         )
         warnings = (f"<p><b>Warning:</b> {html.escape(warning)}</p>" for warning in self.warnings)
-        return "".join(
-            [
-                f"<p>{self._title()}</p>",
-                *tables,
-                *(f"<p>{html.escape(line)}</p>" for line in self._bracket()),
-                *warnings,
-            ]
-        )
+        bracket = (f"<p>{html.escape(line)}</p>" for line in self._bracket())
+        return "".join([f"<p>{self._title()}</p>", *tables, *bracket, *warnings])

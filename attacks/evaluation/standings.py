@@ -47,20 +47,15 @@ class Standings:
         own = {key: value[rows] if key == "mask" else value for key, value in self.options.items()}  # type: ignore[index]
         settings |= {key: settings[key][standing] for key in ("target", "start") if key in settings}
         points = attack(self.diagnosis.exposed, self.x[rows], self.y[rows], eps, norm=self.norm.p, **own, **settings)
-        correct, margins[standing], settled = judge(self.diagnosis.single, points, self.y[rows], self.diagnosis.draws)
-        worse = np.where(
-            correct == self.correct[rows], margins[standing] > self.margin[rows], correct < self.correct[rows]
-        )
+        correct, margin, settled = judge(self.diagnosis.single, points, self.y[rows], self.diagnosis.draws)
+        margins[standing] = margin
+        worse = np.where(correct == self.correct[rows], margin > self.margin[rows], correct < self.correct[rows])
         stage = self.stages.setdefault(name, Stage(name))
         stage.runs, stage.seconds = stage.runs + len(rows), stage.seconds + time.perf_counter() - started
         stage.broken += float((self.correct[rows] - correct)[worse].sum())
-        for record, new in (
-            (self.points, points),
-            (self.correct, correct),
-            (self.margin, margins[standing]),
-            (self.settled, settled),
-        ):
-            record[rows[worse]] = new[worse]
+        beaten = rows[worse]
+        self.points[beaten], self.correct[beaten] = points[worse], correct[worse]
+        self.margin[beaten], self.settled[beaten] = margin[worse], settled[worse]
         self.bar.set_postfix_str(f"{name}, {self.correct.mean():.1%} stand")
         self.bar.update()
         return margins

@@ -57,7 +57,7 @@ def minimal_distortion(
     steps_of(model, to_device(x, getattr(model, "device", "cpu")))  # refuses what cannot be bounded, before copying it
     if isinstance(model, Module) and model.device != "cpu":
         model = copy.deepcopy(model).to("cpu")
-    model, problem = without_softmax(model), Problem.of(model, x, y, "inf", bounds, (math.inf,))
+    model, problem = without_softmax(model), Problem.of(model, x, y, "inf", bounds)
     lower, upper, adversarial = np.zeros(len(x)), np.full(len(x), np.inf), x.copy()
     finished, matrices = np.zeros(len(x), bool), dict[Affine, tuple]()
     if len(x):

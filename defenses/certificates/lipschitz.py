@@ -22,7 +22,7 @@ from minigrad.device import to_numpy
 from minigrad.frozen import remembered
 from minigrad.inference import Model
 
-_UP = 1 + 1e-9  # far more than a singular value's error in float64
+_ROUND_UP = 1 + 1e-9  # far more than a singular value's error in float64
 
 
 def lipschitz_bound(model: Model, x: Array, *, norm: NormName = 2) -> float:
@@ -48,24 +48,24 @@ def lipschitz_margins(problem: Problem, eps: Array) -> Array:
         z, distance = step(z), distance if noise is None else distance + size(noise).ravel()
     margins, distance, ones = problem.margins, each(distance, z), np.ones_like(z)
     lengths = np.sqrt(margins.spread(ones, 2)) if problem.p == 2 else margins.spread(ones)
-    return margins(z) - _UP * lengths * distance - problem.margin_noise(Box(z, distance))
+    return margins(z) - _ROUND_UP * lengths * distance - problem.margin_noise(Box(z, distance))
 
 
 def operator_norm(step: Step, shape: Shape, p: float) -> float:
     """The step's Lipschitz constant for inputs of this shape, or a little more."""
     if isinstance(step, Dense | Convolution):
         if p != 2:
-            return _UP * float(flat(np.abs(step.weight)).sum(1).max())
+            return _ROUND_UP * float(flat(np.abs(step.weight)).sum(1).max())
         if isinstance(step, Dense):
-            return _UP * remembered(step.weight, "norm", lambda: float(np.linalg.norm(to_numpy(step.weight), 2)))
+            return _ROUND_UP * remembered(step.weight, "norm", lambda: float(np.linalg.norm(to_numpy(step.weight), 2)))
         key = "norm", shape[1:], step.stride, step.padding
-        return _UP * remembered(step.weight, key, lambda: _convolution_norm(step, shape))
+        return _ROUND_UP * remembered(step.weight, key, lambda: _convolution_norm(step, shape))
     if isinstance(step, Rescale):
-        return _UP * float(np.abs(step.scale).max())
+        return _ROUND_UP * float(np.abs(step.scale).max())
     if isinstance(step, Average | nn.MaxPool2d) and p == 2:
         pool = step.pool if isinstance(step, Average) else step
         windows_of_one_entry = math.prod(math.ceil(k / s) for k, s in zip(pool.kernel_size, pool.stride, strict=True))
-        return _UP * math.sqrt(windows_of_one_entry / (1 if pool is step else math.prod(pool.kernel_size)))
+        return _ROUND_UP * math.sqrt(windows_of_one_entry / (1 if pool is step else math.prod(pool.kernel_size)))
     return 1.0
 
 

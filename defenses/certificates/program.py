@@ -66,11 +66,8 @@ class Program:
 def _normalised(constraint: tuple, lowest: Array, width: Array) -> optimize.LinearConstraint:
     """The constraint on the u. Coefficients too small for HiGHS are dropped, and the limits widened to match."""
     (values, rows, columns), low, high = constraint
-    shift, values, largest = (
-        np.bincount(rows, values * lowest[columns], len(low)),
-        values * width[columns],
-        np.zeros(len(low)),
-    )
+    shift = np.bincount(rows, values * lowest[columns], len(low))
+    values, largest = values * width[columns], np.zeros(len(low))
     np.maximum.at(largest, rows, np.abs(values))
     largest[largest == 0] = 1
     values = values / largest[rows]

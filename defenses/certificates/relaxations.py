@@ -8,9 +8,10 @@ import numpy as np
 from attacks.norms import divide
 from defenses.certificates.forms import Forms, Table, dot
 from defenses.certificates.intervals import Box
-from defenses.certificates.steps import Affine, Average, Convolution, Dense, Rescale, Step, per_channel, pooled
+from defenses.certificates.steps import Affine, Average, Convolution, Dense, Rescale, Step, pooled
 from minigrad import nn
 from minigrad.arrays import Array
+from minigrad.channels import per_channel
 
 
 class Relaxation(ABC):

@@ -13,6 +13,7 @@ from minigrad.arrays import Array, Seed
 from minigrad.checks import checked_inputs, checked_labels, checked_logits, number_in, require_finite, whole_number
 from minigrad.device import beside, device_of, to_device, to_numpy
 from minigrad.inference import Model, chunks_for, for_inference
+from minigrad.statistics import lowest_probability
 from minigrad.threads import run_all
 
 ABSTAIN = -1
@@ -45,15 +46,12 @@ def certify_smoothed(
     alpha: float = 0.001,
     rng: Seed = None,
 ) -> Smoothed:
-    """Guess the class from a few draws, and bound its probability from fresh ones (Clopper and Pearson 1934).
-
-    With k hits in n draws, p ≥ the α-quantile of Beta(k, n − k + 1), except with probability α.
-    """
+    """Guess the class from a few draws, and bound its probability from fresh ones (Clopper and Pearson 1934)."""
     alpha, rng = number_in("alpha", alpha, "(0, 1)"), np.random.default_rng(rng)
     samples = whole_number("samples", samples)
     guess = _votes(model, x, sigma, whole_number("selection_samples", selection_samples), rng).argmax(1)
     hits = _votes(model, x, sigma, samples, rng)[np.arange(len(guess)), guess]
-    p = np.where(hits > 0, stats.beta.ppf(alpha, np.maximum(hits, 1), samples - hits + 1), 0)
+    p = np.array([lowest_probability(k, samples, alpha) for k in hits])
     predicted, radius = np.where(p > 0.5, guess, ABSTAIN), sigma * stats.norm.ppf(np.maximum(p, 0.5))
     return Smoothed(to_device(predicted, device_of(x)), to_device(radius, device_of(x)), 1 - alpha)
 

@@ -82,7 +82,7 @@ class Study:
                 ranks.setdefault(run, tuple(place.get(key, 0) for key in ("seed", "k", "alpha", "lr")))
                 if final_seeds:
                     study.final_seeds[run.setup, run.method] = final_seeds
-                    study.trace_steps[run.setup, run.method] = trace_steps * run.method.lookahead
+                    study.trace_steps[run.setup, run.method] = trace_steps if run.method.lookahead else 0
         study.grid = sorted(ranks, key=ranks.__getitem__)
         return study
 

@@ -13,8 +13,8 @@ from experiments.networks import MODELS
 from experiments.options import budget, plain_name
 from minigrad.checks import number_in, whole_number
 
-RULES = {"sgd": "SGD", "adam": "Adam", "ogd": "OGD", "extra-sgd": "ExtraSGD", "extra-adam": "ExtraAdam"}
-OPTIMIZERS = [prefix + name for name in RULES for prefix in ("", "la-")]
+RULE_TITLES = {"sgd": "SGD", "adam": "Adam", "ogd": "OGD", "extra-sgd": "ExtraSGD", "extra-adam": "ExtraAdam"}
+OPTIMIZERS = [prefix + name for name in RULE_TITLES for prefix in ("", "la-")]
 EXTRAPOLATIONS = ["same-batch", "fresh-batch", "previous-gradient"]
 
 
@@ -27,7 +27,7 @@ class Method(NamedTuple):
 
     def __str__(self) -> str:
         detail = "" if self.extrapolate in (None, "same-batch") else f", {self.extrapolate}"
-        return "LA-" * self.lookahead + RULES[self.rule] + detail
+        return ("LA-" if self.lookahead else "") + RULE_TITLES[self.rule] + detail
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,9 @@ class Store:
         self.digests: dict[str, str] = {}
         self._records: dict[str, dict[str, Any]] = {}
         self._results: dict[str, Result] = {}
-        for file in [*[self.file] * self.file.exists(), *sorted(self.folder.glob("runs/[!.]*.json"))]:
+        if self.file.exists():
+            self._read(self.file)
+        for file in sorted(self.folder.glob("runs/[!.]*.json")):
             self._read(file)
 
     def identity(self, run: Run) -> str:

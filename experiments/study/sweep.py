@@ -6,29 +6,22 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from tqdm.auto import tqdm
 
-import minigrad
 from defenses.checkpoint import digest
 from experiments.study.plan import Study, grouped
 from experiments.study.settings import Run, one_of
 from experiments.study.store import Result, Store
 from experiments.study.training import Splits, check, split
 from experiments.study.workers import Cluster, Processes
-from minigrad.data import Dataset
+from minigrad.data import Dataset, load, mnist
 
 DATA_SETS = ["digits", "mnist", "fashion-mnist", "cifar-10"]
 
 
 def load_data(names: list[str], places: Mapping[str, str]) -> dict[str, Dataset]:
     """Each data set from its place, if it has one. "digits" are the bundled ones."""
-    known = {
-        name: one_of("data that has no --data NAME=FOLDER", name, DATA_SETS) for name in names if name not in places
-    }
-    return {
-        name: minigrad.data.mnist()
-        if known.get(name) == "digits"
-        else minigrad.data.load(known.get(name) or places[name])
-        for name in names
-    }
+    what = "data that has no --data NAME=FOLDER"
+    sources = {name: places.get(name) or one_of(what, name, DATA_SETS) for name in names}  # before any download
+    return {name: mnist() if source == "digits" else load(source) for name, source in sources.items()}
 
 
 def prepare(study: Study, data: Mapping[str, Dataset], store: Store) -> dict[tuple, Splits]:

@@ -17,6 +17,7 @@ import minigrad
 import optim
 from defenses.history import CollapseWarning
 from defenses.objectives import Batch
+from defenses.training import measure_statistics
 from experiments import networks
 from experiments.study.settings import Run
 from experiments.study.store import Result
@@ -24,12 +25,10 @@ from minigrad.arrays import Array, Tree
 from minigrad.checks import checked_inputs
 from minigrad.data import Dataset, Split
 from minigrad.device import to_device, to_numpy
+from minigrad.hub import IMAGENET_MEAN, IMAGENET_STD
 from minigrad.nn import Module
-from minigrad.nn.normalization import BatchNorm
 from optim.optimizer import Step, Wrapper
 from optim.state import Layout, Memory
-
-_IMAGENET_COLOURS: dict[str, Any] = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 
 
 class Splits(NamedTuple):
@@ -49,17 +48,17 @@ def split(data: Dataset, run: Run) -> Splits:
             f"{held} and {run.test_size or 'all'}"
         )
     order, test = rng.permutation(len(data.train.y)), rng.permutation(len(data.test.y))[: run.test_size]
-    train, validation = (
-        Split(*(a[rows] for a in data.train)) for rows in (order[held:][: run.train_size], order[:held])
-    )
-    return Splits(train, validation, Split(*(a[test] for a in data.test)), len(data.classes))
+    parts = (data.train, order[held:][: run.train_size]), (data.train, order[:held]), (data.test, test)
+    train, validation, testing = (Split(x[rows], y[rows]) for (x, y), rows in parts)
+    return Splits(train, validation, testing, len(data.classes))
 
 
 def build(run: Run, data: Splits, device: str) -> Module:
     """A ResNet is torchvision's, on colours normalised as for ImageNet."""
     x, own = data.train.x, dict[str, Any]()
     if run.model in networks.RESNETS:
-        own = {"stem": "imagenet"} | (_IMAGENET_COLOURS if x.shape[1] == 3 else {})
+        own["stem"] = "imagenet"
+        own |= {"mean": IMAGENET_MEAN, "std": IMAGENET_STD} if x.shape[1] == 3 else {}
     return networks.build(
         run.model, x, run.outputs or data.classes, width=run.width, seed=run.seed, device=device, **own
     )
@@ -160,10 +159,6 @@ def execute(run: Run, data: Splits, device: str) -> Result:
 def _with_own_statistics(model: Module, objective: defenses.Adversarial, train: Split, run: Run) -> Module:
     """The model with batch-norm statistics measured at its weights, on one attacked batch."""
     rng = np.random.default_rng(run.seed)
-    view = model.bind(training=True, rng=rng)
-    if norms := [layer for _, layer in view.named_modules() if isinstance(layer, BatchNorm)]:
-        for layer in norms:
-            layer.momentum = 1.0
-        x, y = (array[: run.batch_size] for array in train)
-        objective(view, Batch(to_device(x, model.device), y, (0, 1), 1.0, rng))
+    x, y = to_device(train.x[: run.batch_size], model.device), train.y[: run.batch_size]
+    measure_statistics(model, objective, [Batch(x, y, (0, 1), 1.0, rng)], rng)
     return model

@@ -123,7 +123,7 @@ class ReLU(Module):
 
 
 class Softmax(Module):
-    """Probabilities from logits. Losses and attacks expect logits, so leave it off a model that they get."""
+    """Probabilities from logits. Training expects a model without it; attacks leave a final one off by themselves."""
 
     def __init__(self, dim: int = -1) -> None:
         self.dim = dim

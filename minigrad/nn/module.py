@@ -176,9 +176,8 @@ class Module:
         `grad(lambda w: loss(model.bind(w, training=True)(x)))(model.parameters())` is a weight gradient.
         """
         unused, views = dict(parameters or {}), dict[int, Module]()
-        mode = (
-            {} if training is None else {"training": training, "rng": np.random.default_rng(rng) if training else None}
-        )
+        generator = np.random.default_rng(rng) if training else None
+        mode = {} if training is None else {"training": training, "rng": generator}
 
         def view(prefix: str, value: Any) -> Any:
             if type(value) in (list, tuple):
@@ -195,9 +194,8 @@ class Module:
                 vars(twin).update(vars(value))
                 for name, item in value._holders().items():
                     vars(twin)[name] = view(f"{prefix}{name}.", item)
-                vars(twin).update(
-                    mode, _parameters={k: w if isinstance(w, Tensor) else freeze(w) for k, w in given.items()}
-                )
+                frozen = {name: w if isinstance(w, Tensor) else freeze(w) for name, w in given.items()}
+                vars(twin).update(mode, _parameters=frozen)
             return views[id(value)]
 
         bound = view("", self)

@@ -32,11 +32,9 @@ class MaxPool2d(_Pool):
 
     def forward(self, x: Array) -> Array:
         down, across = self._sweeps(x)
-        return (
-            _max_pool(x, down=down, across=across)
-            if isinstance(x, Tensor)
-            else _largest(_largest(x, 3, across), 2, down)
-        )
+        if isinstance(x, Tensor):
+            return _max_pool(x, down=down, across=across)
+        return _largest(_largest(x, 3, across), 2, down)
 
 
 class AvgPool2d(_Pool):
@@ -95,15 +93,14 @@ def _to_first_largest(x: Array, y: Array, axis: int, sweep: Sweep) -> Pullback:
 @operation
 def _total(x: Array, axis: int, sweep: Sweep) -> tuple:
     """The sum of each window along one axis."""
-    return _combine(np.add, 0, x, axis, sweep), functools.partial(
-        _hand_back, [True] * sweep.kernel, x.shape, axis, sweep
-    )
+    claims = [True] * sweep.kernel  # every tap gets the whole gradient
+    return _combine(np.add, 0, x, axis, sweep), functools.partial(_hand_back, claims, x.shape, axis, sweep)
 
 
 def _combine(combine: np.ufunc, neutral: float, x: Array, axis: int, sweep: Sweep) -> Array:
     taps = _taps(axis, sweep)
     if sweep.padding or sweep.kernel == 1:
-        y = blank(x, _pooled_shape(x, axis, sweep), HWNC, neutral)
+        y = blank(x, (*x.shape[:axis], sweep.outputs, *x.shape[axis + 1 :]), HWNC, neutral)
     else:  # every tap meets every window, so the first two can start
         y, taps = combine(x[taps[0][1]], x[taps[1][1]]), taps[2:]
     for outputs, inputs in taps:
@@ -121,10 +118,6 @@ def _hand_back(claims: list[Array], shape: tuple[int, ...], axis: int, sweep: Sw
         else:
             gradient[inputs] += g[outputs] * claim
     return gradient
-
-
-def _pooled_shape(x: Array, axis: int, sweep: Sweep) -> tuple[int, ...]:
-    return *x.shape[:axis], sweep.outputs, *x.shape[axis + 1 :]
 
 
 @functools.lru_cache(maxsize=512)

@@ -171,9 +171,8 @@ def implicit_bias(signed: Array = SIGNED, rate: float = 0.1, steps: int = 100_00
 @claim("trade-off", "lecture: Observation")
 def minimum_against_mean_margin(signed: Array = SIGNED) -> list[Comparison]:
     """The SVM has the best minimum margin, and the mean of y·x the best mean margin. The two can differ."""
-    svm, average = (
-        margins.margins(best(signed), signed) for best in (margins.hard_margin_svm, margins.best_mean_margin)
-    )
+    svm = margins.margins(margins.hard_margin_svm(signed), signed)
+    average = margins.margins(margins.best_mean_margin(signed), signed)
     every_direction = unit_circle(count=2**16) @ np.transpose(signed)
     resolution = np.linalg.norm(signed, axis=1).max() * np.pi / 2**16
     searched = [every_direction.min(1).max(), every_direction.mean(1).max()]

@@ -71,15 +71,15 @@ def rigid_motions(
 def damping(factor: float = -0.9, k: int = 5, alpha: float = 0.5) -> list[Comparison]:
     """If a step multiplies a mode by λ, a loop multiplies it by 1 − α + αλᵏ. That damps an oscillation, but is slower
     than the inner optimizer if 0 < λᵏ < 1."""
-    inner, slow = (
-        final_solution(optimizer, lambda w: w, 1.0, k)
-        for optimizer in (optim.SGD(1 - factor), lookahead_sgd(1 - factor, k, alpha))
-    )
+    inner = final_solution(optim.SGD(1 - factor), lambda w: w, 1.0, k)
+    slow = final_solution(lookahead_sgd(1 - factor, k, alpha), lambda w: w, 1.0, k)
     comparisons = [
         equal("Lookahead's factor", lookahead_eigenvalues(factor, k, alpha), slow),
         equal("the inner optimizer's factor", factor**k, inner),
     ]
-    return comparisons + [at_most("the inner factor, which is the faster", slow, inner)] * (0 < factor**k < 1)
+    if 0 < factor**k < 1:
+        comparisons.append(at_most("the inner factor, which is the faster", slow, inner))
+    return comparisons
 
 
 @claim("nq-loss", "thesis (5.2.4)")
@@ -109,10 +109,8 @@ def _fixed_point(
     variance, moments = model.stationary_variance(*settings), model.moments(steps, *settings)
     rng = np.random.default_rng(0)
     starts = rng.normal(model.start, np.sqrt(variance), (chains, len(variance)))
-    ends, exact = (
-        final_solution(optimizer, model.noisy_gradient(rng), starts, steps),
-        exact_moments(model, optimizer, steps),
-    )
+    ends = final_solution(optimizer, model.noisy_gradient(rng), starts, steps)
+    exact = exact_moments(model, optimizer, steps)
     return [
         mean_of("the stationary variance", variance, (ends - moments.mean) ** 2),
         mean_of("the mean", moments.mean, ends),

@@ -166,10 +166,9 @@ def radius_one_is_not_stable() -> list[Comparison]:
     """Iterates are sure to stay near a fixed point if ρ < 1, but not if ρ = 1."""
     game, optimizer, t = BilinearGame(), optim.Alternating(optim.SGD(2.0)), 100
     end = final_solution(optimizer, game.field, (np.ones(1), np.zeros(1)), t)
+    distance = np.linalg.norm(end)
     return [
-        equal(
-            "the distance after 100 steps from (1, 0)", math.hypot(2 * t - 1, 2 * t), np.linalg.norm(end)
-        ).but_printed(1),
+        equal("the distance after 100 steps from (1, 0)", math.hypot(2 * t - 1, 2 * t), distance).but_printed(1),
         equal("ρ of alternating steps at η = 2", game.alternating_radius(2.0), games.radius_on(game, optimizer), 1e-4),
     ]
 
@@ -177,10 +176,8 @@ def radius_one_is_not_stable() -> list[Comparison]:
 @erratum("E31", "thesis Thm 5.2.7")
 def eigenvalues_of_lookahead() -> list[Comparison]:
     """Lookahead's eigenvalue is 1 − α + αλᵏ. The proof drops the second α, and then takes ρ for the inner one."""
-    factor = 1 - RATE
-    right = equal(
-        "ρ at λ = 0.9", lookahead_eigenvalues(factor, K, ALPHA), spectral_radius(lookahead_sgd(), lambda w: w, 0.0)
-    )
+    factor, measured = 1 - RATE, spectral_radius(lookahead_sgd(), lambda w: w, 0.0)
+    right = equal("ρ at λ = 0.9", lookahead_eigenvalues(factor, K, ALPHA), measured)
     return [right.but_printed(1 - ALPHA + factor**K), right.but_printed(factor)]
 
 
