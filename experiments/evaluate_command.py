@@ -87,7 +87,10 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     if method:
         print(f"Certifying {len(x):,} inputs with {method}", file=sys.stderr)
     # First, so that a layer that cannot be bounded is refused before the attacks have run.
-    certified = certify(model, x, y, eps, method, norm=norm, bounds=data.bounds) if method else None
+    try:
+        certified = certify(model, x, y, eps, method, norm=norm, bounds=data.bounds) if method else None
+    except TypeError as error:
+        raise ValueError(f"{error}. To keep its keys, write it as nn.Sequential(conv1=..., relu1=..., ...)") from error
     budgets = [checked_budget("each eps of the curve", each, norm, data.bounds) for each in options.curve or ()]
     report = attacks.evaluate(
         model,

@@ -53,12 +53,13 @@ def build(
     """
     if (mean is None) != (std is None):
         raise ValueError("expected both mean and std, or neither")
-    if (stem or mean) and name not in RESNETS:
+    if (stem or (mean and not is_own(name))) and name not in RESNETS:
         raise ValueError(f"expected a stem, mean or std only with the model {' or '.join(RESNETS)}")
     arrays, record = read_arrays(weights, "model", foreign=True) if weights else ({}, {})
     shape = x.shape[1:]
     if is_own(name):
         model = _own_model(name, classes=classes, input_shape=shape, rng=seed)
+        model = _normalized(model, mean, std) if mean and std else model
         if not isinstance(model, nn.Module):
             if weights:
                 raise ValueError(f"expected {name} to return an nn.Module for the weights, got {type(model).__name__}")
@@ -74,8 +75,6 @@ def build(
     elif len(shape) != 3:
         raise ValueError(f"expected images for {name}, got inputs of shape {shape}; use the model mlp")
     elif name in RESNETS:
-        if weights and not mean:
-            warnings.warn("without --mean and --std, the weights get pixels in [0, 1] as they are", stacklevel=1)
         outputs = classes
         if "conv1.weight" in arrays and "fc.weight" in arrays:
             stem = stem or ("cifar" if arrays["conv1.weight"].shape[-1:] == (3,) else "imagenet")
@@ -93,7 +92,20 @@ def build(
         model = _small_cnn(x, classes, 16 if width is None else whole_number("width", width), seed)
     if weights:
         model = minigrad.load(weights, model)
+        normalizes = any(isinstance(layer, nn.Normalize) for _, layer in model.named_modules())
+        if are_pixels and not normalizes and (name in RESNETS or not record):
+            warnings.warn("without --mean and --std, the weights get pixels in [0, 1] as they are", stacklevel=1)
     return (_with_head_for(classes, model, seed) if name in RESNETS and not keep_head else model).to(device)
+
+
+def _normalized(model: Any, mean: Sequence[float], std: Sequence[float]) -> nn.Module:
+    """The model behind a normalisation, under the keys that it had."""
+    if type(model) is not nn.Sequential:
+        raise ValueError(
+            f"expected an nn.Sequential for mean and std, got {type(model).__name__}; "
+            "apply nn.Normalize(mean, std) first in its forward instead"
+        )
+    return nn.Sequential(**{"normalize": nn.Normalize(mean, std)} | model.layers())
 
 
 def _with_head_for(classes: int, model: nn.Module, seed: int) -> nn.Module:

@@ -54,7 +54,9 @@ def add_resnet_options(parser: argparse.ArgumentParser) -> None:
         type=plain_name,
         help="a ResNet's first layers (default: as in its weights, or cifar up to 64 pixels)",
     )
-    parser.add_argument("--mean", nargs="+", type=float, help="what a ResNet subtracts from each channel first")
+    parser.add_argument(
+        "--mean", nargs="+", type=float, help="what a ResNet or your Sequential subtracts from each channel first"
+    )
     parser.add_argument("--std", nargs="+", type=float, help="what it then divides each channel by")
 
 

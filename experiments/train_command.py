@@ -142,6 +142,8 @@ def run(options: argparse.Namespace) -> tuple[dict[str, Any], str]:
     }
     hint = ["minigrad", "evaluate", str(output)]
     hint += ["--model", recipe.model] if networks.is_own(recipe.model) else []
+    if networks.is_own(recipe.model) and recipe.mean and recipe.std:
+        hint += ["--mean", *map(str, recipe.mean), "--std", *map(str, recipe.std)]
     hint += ["--count", str(len(test.y))] if len(test.y) < len(data.test.y) else []
     text = (
         f"On {len(test.y):,} test inputs: {clean:.1%} clean, {robust:.1%} under PGD-40 "

@@ -299,3 +299,12 @@ def test_bounds_hold_in_a_coarser_precision_and_a_flat_model_is_pointed_out():
     assert attacks.fgsm(identity, P.astype("f"), [0], 0.5, bounds=(0.1, 0.8)).astype(float).max() <= 0.8
     with pytest.warns(UserWarning, match="zero gradient"):
         attacks.pgd(np.round, P, [0], 0.01)
+
+
+def test_measure_refuses_a_result_outside_the_threat_model():
+    x = np.random.default_rng(0).random((50, 2), np.float32)
+    attacks.measure(identity, x, [0] * 50, (x + np.float32(0.003)).clip(0, 1), eps=0.003, bounds=(0, 1))
+    with pytest.raises(ValueError, match="changes of at most"):
+        attacks.measure(identity, x, [0] * 50, x + np.float32(0.0031), eps=0.003)
+    with pytest.raises(ValueError, match="within the bounds"):
+        attacks.measure(identity, x, [0] * 50, x + 1, bounds=(0, 1))

@@ -27,6 +27,7 @@ class Net(nn.Module):
     def forward(self, x):
         return self.head(x.mean((2, 3)))
 
+def chain(): return nn.Sequential(nn.GlobalAvgPool2d(), nn.Linear(3, 2, rng=0))
 def needy(depth): ...
 def nothing(): ...
 """
@@ -198,3 +199,20 @@ def test_weights_for_other_classes_get_a_new_head(tmp_path, capsys):
     assert all(np.array_equal(model.state_dict()[key], state[key]) for key in state if not key.startswith("fc."))
     minigrad.save(model, path)
     assert minigrad.logits(networks.build("resnet18", x, 3, weights=path), x).shape == (1, 3)
+
+
+def test_a_sequential_gets_its_normalisation_under_the_same_keys(command):
+    paint("photos", ["blue", "red"])
+    Path("own_net.py").write_text(OWN)
+    red_if_above_mean = {"1.weight": np.float32([[0, 0, 0], [1, 0, 0]]), "1.bias": np.zeros(2, np.float32)}
+    safetensors.numpy.save_file(red_if_above_mean, "w.safetensors")
+    line, scale = "evaluate w.safetensors --model own_net:chain --data photos --eps 0 --json", " --mean 0.5 --std 0.2"
+    assert (command(line)["clean_accuracy"], command(line + scale)["clean_accuracy"]) == (0.5, 1)
+    text = command(f"train --data photos --model own_net:chain {QUICK} --lr 0.3" + scale)
+    assert command(hinted(text) + " --eps 0 --json")["clean_accuracy"] == 1
+
+
+def test_a_model_that_cannot_be_certified_gets_a_message(command):
+    paint("photos", ["blue", "red"])
+    Path("own_net.py").write_text(OWN)
+    assert "nn.Sequential(conv1=" in command("evaluate own_net:Net --data photos --certify", fails=True)
