@@ -2,6 +2,7 @@
 
 We train one small network twice on 10,000 MNIST digits: on the digits as they are, and on digits that an
 attacker has changed. Then we attack both. This takes under a minute on two cores.
+The attack is projected gradient descent (PGD): small steps on the pixels that raise the loss. Lesson 5 writes it out.
 """
 
 # %% The data: pixels in [0, 1]

@@ -23,6 +23,7 @@ x = hub.imagenet_input(own[0] if own else cbook.get_sample_data("grace_hopper.jp
 answer = minigrad.predict(model, x)
 
 # %% Aim at a class that has nothing to do with the picture
+# PGD, which lesson 5 writes out, here takes small steps on the pixels that lower the loss of the target class.
 LEVELS, target = 2, names.index("toaster")
 attacked = attacks.pgd(model, x, answer, eps=LEVELS / 255, steps=30, step_size=0.25 / 255, target=target, rng=0)
 

@@ -1,6 +1,7 @@
 """What does each attack do to the same digits, and how far does it have to go?
 
-An attack with a budget spends all of it. One that minimises stops at the decision boundary, and its norm decides
+We write the two basic attacks ourselves, and then compare the library's. An attack with a budget ε may go that far,
+though clipping to [0, 1] can shorten its step. One that minimises stops at the decision boundary. The norm decides
 whether the change is a faint haze (ℓ∞), a smudge (ℓ2) or a few dots (ℓ1, ℓ0).
 """
 
@@ -18,20 +19,47 @@ from experiments.sizes import size
 model = minigrad.models.pretrained("mnist-ordinary")
 x, y = (array[: size(20, 4)] for array in minigrad.data.mnist().test)
 
-# %% All attacks are called alike
+# %% The fast gradient sign method (FGSM): move each pixel by ε, whichever way raises the loss
+# Training takes the loss's gradient in the weights. An attack takes it in the pixels.
+gradient, EPS = minigrad.grad(lambda pixels: minigrad.nn.cross_entropy(model(pixels), y)), 0.2
+one_step = np.clip(x + EPS * np.sign(gradient(x)), 0, 1)
+
+# %% Projected gradient descent (PGD): from a random start, take many small such steps, and stay within ε of the digit
+low, high = np.maximum(x - EPS, 0), np.minimum(x + EPS, 1)
+many_steps = np.random.default_rng(0).uniform(low, high).astype(x.dtype)
+for _ in range(40):
+    many_steps = np.clip(many_steps + EPS / 10 * np.sign(gradient(many_steps)), low, high)
+
+for name, ours in {"FGSM": one_step, "PGD": many_steps}.items():
+    print(f"Our {name} fools {np.mean(minigrad.predict(model, ours) != y):.1%}, within {np.abs(ours - x).max():.3f}")
+
+# %% The library's attacks are all called alike
 gallery = {
-    "FGSM ℓ∞": partial(attacks.fgsm, eps=0.2),
-    "PGD ℓ∞": partial(attacks.pgd, eps=0.2),
-    "APGD ℓ∞": partial(attacks.apgd, eps=0.2),
-    "Square ℓ∞": partial(attacks.square, eps=0.2, queries=size(1000, 200)),
+    # One step along the gradient's sign, as above.
+    "FGSM ℓ∞": partial(attacks.fgsm, eps=EPS),
+    # Many small steps, as above.
+    "PGD ℓ∞": partial(attacks.pgd, eps=EPS),
+    # Auto-PGD adds momentum, and halves its step when progress stalls.
+    "APGD ℓ∞": partial(attacks.apgd, eps=EPS),
+    # No gradients: change a random square, and keep it if the scores get worse.
+    "Square ℓ∞": partial(attacks.square, eps=EPS, queries=size(1000, 200)),
+    # Fast minimum norm: PGD whose ε shrinks while it fools the network, and grows while it does not.
     "FMN ℓ∞": partial(attacks.fmn, norm="inf"),
+    # Gradient-aligned adversarial subspace: the best of some orthogonal steps that all lean on the gradient.
     "GAAS ℓ2": partial(attacks.gaas, eps=5),
+    # A quasi-Newton method minimises a weighted sum of the distance and a wrong class's loss.
     "L-BFGS ℓ2": attacks.lbfgs,
+    # Treat the network as linear, step onto the nearest boundary, and repeat.
     "DeepFool ℓ2": attacks.deepfool,
+    # Carlini–Wagner: minimise distance + c · (the right class's lead), and search for the least c that fools.
     "C&W ℓ2": attacks.carlini_wagner,
+    # Answers only: start at a wrong one, and walk along the boundary towards the digit.
     "HopSkipJump ℓ2": partial(attacks.hop_skip_jump, queries=size(2000, 300)),
+    # FMN in a ball whose corners favour few pixels.
     "FMN ℓ1": partial(attacks.fmn, norm=1),
+    # Repeat C&W ℓ2, and each time freeze the pixels that helped least.
     "C&W ℓ0": partial(attacks.carlini_wagner, norm=0),
+    # Jacobian saliency map: saturate the two pixels that most help a wrong class, and repeat.
     "JSMA ℓ0": attacks.jsma,
 }
 results = {name: attack(model, x, y, rng=0) for name, attack in gallery.items()}

@@ -1,7 +1,8 @@
 """Why do adversarial examples transfer between networks that never saw the same data?
 
 Tramèr et al. give two reasons (the thesis's §2.4). The examples fill a subspace of many dimensions, so two networks'
-subspaces overlap. And the networks' boundaries lie closer to each other than to the data. We measure both.
+subspaces overlap. And the networks' boundaries lie closer to each other than to the data. We measure both, and find
+a much weaker overlap than they do: for most of our digits, no direction transfers at all.
 """
 
 # %% Two fully connected networks, trained on disjoint halves of the digits
@@ -41,12 +42,16 @@ print(f"{f'Means over {len(x)} digits':38}{'ours':>8}{'Tramèr et al.':>15}")
 for name, ours, published in (
     ("orthogonal directions", dimensions.mean(), 44.28),
     ("of which transfer", transferred.mean(), 24.87),
+    ("share that transfers (%)", 100 * transferred.sum() / dimensions.sum(), round(100 * 24.87 / 44.28)),
     ("mixtures that fool the source (%)", np.mean(mixtures, 0)[0], 99),
     ("mixtures that fool the target (%)", np.mean(mixtures, 0)[1], 89),
 ):
     print(f"{name:38}{ours:8.2f}{published:15}")
+print(f"The median digit has {np.median(dimensions):.1f} directions, of which {np.median(transferred):.1f} transfer.")
+print(f"No direction transfers for {np.mean(transferred == 0):.1%} of the digits: the rest make our mean.")
+print("So the two subspaces overlap much less here than in the paper.")
 print(f"Our count is a lower bound: {np.sum(dimensions == ks[-1])} digits reach the {ks[-1]} directions that we try.")
-print("Our networks learn from 5,000 digits each, and we do not clip to [0, 1], so expect other numbers than theirs.")
+print("Our networks learn from 5,000 digits each and we do not clip to [0, 1], but we have not shown that this is why.")
 print("Positive mixtures lie nearer the gradient than any single step does, so they are the easy part of the span.")
 
 # %% Figure 2.8: walk from each digit in three directions, until each network changes its answer

@@ -36,7 +36,7 @@ def grid(width, height, count):
 
 # %% Train without an attacker, with one, and with one so strong that the classes' squares overlap
 figure = Figure(figsize=(14, 3.9), layout="constrained")
-plane, square = grid(2.6, 1.6, size(300, 60)), grid(EPS, EPS, size(21, 5)).reshape(-1, 2)
+plane, square = grid(2.8, 1.6, size(300, 60)), grid(EPS, EPS, size(21, 5)).reshape(-1, 2)
 print(
     f"Accuracy on {len(x_test)} new points, attacked with ε = {EPS}\n{'':24}{'clean':>8}{'PGD':>8}{'grid search':>13}"
 )
@@ -60,11 +60,14 @@ for axes, eps in zip(figure.subplots(1, 3, sharey=True), (0, EPS, 0.8), strict=T
     axes.contour(*surface, levels=[0], colors="black", linewidths=1.2)
     for label, (colour, marker) in enumerate(((BLUE, "o"), (ORANGE, "^"))):
         axes.plot(*x[y == label].T, marker, color=colour, markersize=3, label=f"class {label}")
+    reach = eps or EPS
     for point in x[:4]:
-        frame = axes.add_patch(Rectangle(point - EPS, 2 * EPS, 2 * EPS, fill=False, linestyle="--", linewidth=0.8))
+        frame = axes.add_patch(
+            Rectangle(point - reach, 2 * reach, 2 * reach, fill=False, linestyle="--", linewidth=0.8)
+        )
     axes.set(aspect=1, xlabel="x₁", title=f"{name.capitalize()}: {min(robust, searched):.0%} withstand ε = {EPS}")
 print("Where the grid finds more than PGD, PGD has stopped at a local maximum: it only bounds robustness from above.")
-frame.set_label(f"what an attacker with ε = {EPS} can reach from one point")
+frame.set_label(f"what the attacker in training can reach from one point (left: the one in the test, ε = {EPS})")
 figure.axes[0].set_ylabel("x₂")
 figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
 save_figure(figure, "figures/boundary_in_2d.png")

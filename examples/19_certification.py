@@ -24,6 +24,11 @@ defenses.train(model, shrink(train.x), train.y, optim.Adam(0.01), objective, epo
 x, y = shrink(test.x[: size(30, 2)]), test.y[: size(30, 2)]
 
 # %% For each digit, the largest change of every pixel that is proved safe, and the least that fools the network
+# Lipschitz: the product of the layers' norms limits how fast the right class can lose its lead.
+# Interval bound propagation (IBP): carry a lowest and a highest value of each neuron through the layers.
+# CROWN: enclose each ReLU between two lines, and substitute back to the pixels. Terms can then cancel, unlike in IBP.
+# Mixed-integer linear program (MILP): a variable of 0 or 1 says whether each ReLU is on, and a solver searches their
+# settings for the nearest wrong answer. That is exact, but can take time exponential in the number of ReLUs.
 proved = {method: certificates.certified_radius(model, x, y, method) for method in ("lipschitz", "ibp", "crown")}
 exact = certificates.minimal_distortion(model, x, y, time_limit=10)
 found = attacks.carlini_wagner(model, x, y, norm="inf")
@@ -63,6 +68,13 @@ axes.set(xlabel="ε, the largest change of a pixel", ylabel=f"accuracy on {len(x
 axes.set(title="Proofs bound the true robustness from below, and attacks from above", xlim=(0, budgets[-1]))
 axes.legend()
 save_figure(figure, "figures/certification.png")
+
+# %% A network of real size is too much for the solver. But training on IBP's own bound makes that bound useful.
+digits, labels = (array[: size(200, 20)] for array in test)
+print(f"\nProved safe by IBP at ε 0.3, of {len(digits)} whole digits. No proof does not mean that there is an attack.")
+for name, training in {"mnist-robust": "against PGD", "mnist-certified": "on IBP's bound"}.items():
+    safe = defenses.certify(minigrad.models.pretrained(name), digits, labels, eps=0.3, method="ibp")
+    print(f"{f'{name}, trained {training}':44}{safe.mean():7.1%}")
 
 # %% Things to try
 # - Train with defenses.ordinary. Which moves more: the truth, or the gap between it and CROWN?

@@ -118,6 +118,9 @@ def test_attacks_transfer_better_than_noise(run):
 def test_the_boundary_is_nearest_in_the_adversarial_direction(run):
     numbers = run("subspace_and_boundaries")
     assert numbers("orthogonal directions")[0] > numbers("of which transfer")[0] > 1
+    share, ours = numbers("share that transfers")[0], numbers("of which transfer")[0]
+    assert share == pytest.approx(100 * ours / numbers("orthogonal directions")[0], abs=0.1)
+    assert share < 40 and numbers("No direction transfers")[0] > 50 and numbers("The median digit")[1] == 0
     assert numbers("mixtures that fool the source")[0] > 90
     assert numbers("adversarial")[0] < numbers("legitimate")[0] < numbers("random")[0]
 
@@ -200,6 +203,8 @@ def test_safety_has_a_price(run):
 
 def test_the_minimising_attacks_are_the_nearest_in_their_own_norm(run):
     numbers = run("attack_gallery")
+    (one_step, reach), (many_steps, same_reach) = numbers("Our FGSM"), numbers("Our PGD")
+    assert 0 < one_step <= many_steps and many_steps > 90 and reach == same_reach == 0.2
     assert numbers("FMN ℓ∞")[0] < numbers("PGD ℓ∞")[0] == 0.2
     assert numbers("C&W ℓ2")[1] < numbers("DeepFool ℓ2")[1] < numbers("HopSkipJump ℓ2")[1]
 
@@ -232,3 +237,4 @@ def test_capacity_decides_how_robust_a_network_gets(run):
 def test_certified_exact_and_attacked_are_in_order(run):
     numbers = run("certification")
     assert 0 <= numbers("The true minimum")[0] < 20
+    assert numbers("mnist-robust")[0] < 10 and numbers("mnist-certified")[0] > 70

@@ -36,8 +36,8 @@ def by_rate(summary: Summary) -> Figure:
         panels = {str(plain): summary.grid(plain)}
         if runs := summary.grid(wrapped):
             _, k, alpha = best(runs, summary.results).tuned
-            panels[f"LA, k {k}, α {alpha:g}"] = [run for run in runs if (run.k, run.alpha) == (k, alpha)]
-            panels["LA, all k and α"] = runs
+            panels[f"{wrapped}\nk {k}, α {alpha:g}"] = [run for run in runs if (run.k, run.alpha) == (k, alpha)]
+            panels[f"{wrapped}\nall k and α"] = runs
         for axes, (title, chosen) in zip(column, panels.items(), strict=False):
             axes.set_title(title)
             for rate, at_rate in sorted(grouped(chosen, lambda run: run.lr).items(), reverse=True):

@@ -1,10 +1,15 @@
 """Why does gradient descent circle in a game, and what stops it?
 
 One player lowers f = θφ and the other raises it. The only equilibrium is (0, 0). A method converges if all
-eigenvalues of its step lie inside the unit circle, so we take those of the real optimizers.
+eigenvalues of its step lie inside the unit circle, so we take those of the real optimizers. ρ is their largest size.
 """
 
-# %% Five methods at one rate
+# %% Five methods at one rate γ, for w = (θ, φ) and the field v(w) = (∂f/∂θ, −∂f/∂φ)
+# Gradient descent ascent (GDA): w ← w − γ·v(w). Here v is at right angles to w, so each step leads outwards.
+# Alternating GDA: the players take turns, and the second sees the move of the first.
+# Extragradient: take a trial step to w′ = w − γ·v(w), then step from w with the field found there: w ← w − γ·v(w′).
+# Optimistic GDA (OGDA) saves the trial step, and extrapolates from the last field: w ← w − γ·(2·v(w) − v(previous w)).
+# Lookahead (lesson 20) around GDA: take k steps, then keep the share α of the way. A chord cuts inside the circle.
 import numpy as np
 from matplotlib.figure import Figure
 
