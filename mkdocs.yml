@@ -39,7 +39,7 @@ nav:
       - map.md
   - Your own work: [own-models.md, data.md, files.md]
   - Attacking: [attacks.md, evaluating.md, certificates.md]
-  - Defending: [training.md, defenses.md, optimizers.md, sweeps.md]
+  - Defending: [training.md, defenses.md, optimizers.md, sweeps.md, study.md]
   - Mathematics: [theory.md, claims.md, errata.md]
   - Inside: [architecture.md, engine.md, extending.md, benchmarks.md]
   - API: [api/index.md, api/minigrad.md, api/optim.md, api/attacks.md, api/defenses.md, api/theory.md]

@@ -1,0 +1,17 @@
+import csv
+from pathlib import Path
+
+import pytest
+
+from experiments.cli import main
+
+RESULTS = Path(__file__).parents[2] / "results"
+
+
+def test_the_committed_results_open_and_give_the_manuals_figure(tmp_path, capsys):
+    assert main(["report", str(RESULTS / "collapse.jsonl"), "--output", str(tmp_path)]) == 0
+    assert "180 of 180" in capsys.readouterr().out
+    wanted = {"optimizer": "extra-sgd", "extrapolate": "previous-gradient", "lr": "0.01", "epoch": "4"}
+    with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
+        scores = [float(row["pgd"]) for row in csv.DictReader(file) if wanted.items() <= row.items()]
+    assert sum(scores) / 5 == pytest.approx(0.760, abs=5e-4)
