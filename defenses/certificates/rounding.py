@@ -23,7 +23,7 @@ from minigrad.conv.toom_cook import ToomCook
 from minigrad.conv.windows import in_order
 from minigrad.frozen import freeze, remembered
 
-_SPARE = 5  # roundings: the weights' precision, a folded batch norm, the bias, and two for our own float64 arithmetic
+_SPARE = 4  # roundings: the weights' precision, the bias, and two for our own float64 arithmetic
 _UNDERFLOW = 1e-30
 _OVERFLOW = 1e30  # leaves float32 room for the values inside a fast convolution
 _LARGEST_BATCH = 2**24
@@ -49,7 +49,8 @@ def rounding_error(step: Step, box: Box, unit: float) -> Array:
         terms = (magnitude > 0).sum(1, keepdims=True)  # adding a zero is exact
         error = gamma(terms, unit) * (step.spread(magnitude) + np.abs(step.bias))
     elif isinstance(step, Convolution):
-        error = _convolution_error(step, box, unit)
+        # Folding rounds the weights once more. Every term has a rounding already, so that at most doubles it.
+        error = _convolution_error(step, box, 2 * unit if step.may_be_folded else unit)
     elif isinstance(step, Rescale):
         mean, bias = (per_channel(np.abs(values), magnitude) for values in (step.mean, step.bias))
         error = gamma(8, unit) * (step.spread(magnitude + mean) + bias)
@@ -106,7 +107,7 @@ def _toom_cook_error(method: ToomCook, weight: Array, box: Box, channels: Array,
     def kernels() -> tuple[Array, Array]:
         taps = in_order(weight, (2, 3, 1, 0))
         sizes = absolute_to_points(down.kernel, across.kernel, np.abs(taps))
-        shift = gamma(rounds_g + 2, unit, spare=0) * sizes  # two more: the weights' precision and folding
+        shift = gamma(rounds_g + 1, unit, spare=0) * sizes  # one more for the weights' precision
         return np.abs(method._to_points(down.kernel, across.kernel, taps)) + shift, shift
 
     k, k_shift = remembered(weight, (method, "rounding", unit), kernels)

@@ -1,9 +1,10 @@
 """A model as a chain of steps that can be bounded: affine maps, ReLUs and max-pooling."""
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,8 @@ class Convolution(Affine):
     bias: Array
     stride: tuple[int, int]
     padding: tuple[int, int]
+    may_be_folded: bool = False
+    """Whether the model may merge the next step, a batch norm, into these weights."""
 
     def __call__(self, x: Array) -> Array:
         return conv2d(x, self.weight, self.bias, self.stride, self.padding)
@@ -116,6 +119,9 @@ def steps_of(model: Model, x: Array) -> tuple[list[Step], Dense]:
     If the model ends otherwise, that map is the identity.
     """
     steps = list(_steps(without_softmax(model), detach(x), "the model"))
+    for place, (step, following) in enumerate(itertools.pairwise(steps)):
+        if isinstance(step, Convolution) and isinstance(following, Rescale):
+            steps[place] = replace(step, may_be_folded=True)
     if steps and isinstance(last := steps[-1], Dense):
         return steps[:-1], last
     logits = detach(x)[:1]

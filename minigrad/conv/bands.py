@@ -23,6 +23,8 @@ _CACHED_NUMBERS = 350_000
 
 @dataclass(frozen=True, eq=False)
 class Bands(ToomCook):
+    """For stride 1, and less padding than the kernel is long."""
+
     def cost(self, batch: int) -> float:
         return (self._forward_cost(batch) + self._mirror._forward_cost(batch)) / 2
 
@@ -30,9 +32,8 @@ class Bands(ToomCook):
         rows, columns = self.rows.products, self.columns.products
         moved = self.channels * rows * (self.across.length + columns)
         moved += self.filters * rows * (self.across.outputs + columns)
-        each_input = (
-            MOVE_COST + self.rows.points + self.columns.points
-        ) * moved + rows * columns * self.channels * self.filters
+        transforms = (MOVE_COST + self.rows.points + self.columns.points) * moved
+        each_input = transforms + rows * columns * self.channels * self.filters
         kernel = self.rows.points * self.columns.points * self.channels * self.filters
         calls = 2 * rows * self.columns.tiles
         return batch * each_input + self.rows.tiles * (WEIGHT_COST * kernel + 5 * STEP_COST) + CALL_COST * calls

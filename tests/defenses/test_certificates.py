@@ -301,3 +301,16 @@ def test_devices_agree(monkeypatch, name, norm):
     model.to("cuda")
     for on_gpu, on_cpu in zip(results(minigrad.to_device(x, "cuda")), expected, strict=True):
         assert_allclose(on_gpu.get(), on_cpu, rtol=1e-4, atol=1e-4)
+
+
+def test_the_allowance_covers_a_folded_batch_norm():
+    rng = np.random.default_rng(0)
+    model = nn.Sequential(nn.Conv2d(16, 16, 3, padding=1, rng=0), nn.BatchNorm2d(16))
+    model[1].running_mean, model[1].running_var = (rng.uniform(0.01, 30, 16).astype(np.float32) for _ in range(2))
+    x, unit = rng.random((40, 16, 8, 8), np.float32), unit_roundoff(np.float32)
+    exact = x.astype(np.float64)
+    (conv, norm, _), _ = steps_of(nn.Sequential(*model, nn.Flatten()), exact)
+    first = rounding_error(conv, Box(exact, 0 * exact), unit)
+    allowed = norm.spread(first) + rounding_error(norm, Box(conv(exact), first), unit)
+    assert conv.may_be_folded
+    assert (np.abs(model(x) - norm(conv(exact))) <= allowed).all()
