@@ -33,7 +33,7 @@ def remembered(array: Array, key: Hashable, compute: Callable[[], Array]) -> Arr
     """`compute()`, which is kept under `key` if `array` is frozen. The result must not be a view of it."""
     results = _derived.get(id(array), {})
     if key not in results:
-        with results.setdefault(("lock", key), threading.Lock()):  # chunks all ask at about the same time
+        with _lock_for(results, key):
             if key not in results:
                 results[key] = compute()
     return results[key]
@@ -43,8 +43,14 @@ def remembered_for_all(arrays: Sequence[Array], key: Hashable, compute: Callable
     """`remembered` for a result of several arrays. The first keeps it, until one of the others is replaced."""
     first, *others = arrays
     results = _derived.get(id(first), {})
-    sources, result = results.get(key, ((), None))
-    if len(sources) != len(others) or any(source is not other for source, other in zip(sources, others, strict=True)):
-        result = compute()
-        results[key] = others, result
+    with _lock_for(results, key):
+        sources, result = results.get(key, ((), None))
+        if list(map(id, sources)) != list(map(id, others)):
+            result = compute()
+            results[key] = others, result
     return result
+
+
+def _lock_for(results: dict[Hashable, Array], key: Hashable) -> threading.Lock:
+    """Chunks all ask at about the same time, and only one of them should compute."""
+    return results.setdefault(("lock", key), threading.Lock())

@@ -17,7 +17,7 @@ class Sequential(Module):
     _names: frozenset[str] = frozenset()
 
     def __init__(self, *layers: Layer, **named_layers: Layer) -> None:
-        self._names = frozenset(named_layers)
+        self._names = frozenset(name for name in named_layers if not name.isdigit())
         for name, layer in [*enumerate(layers), *named_layers.items()]:
             if not callable(layer) or isinstance(layer, type):
                 raise TypeError(f"expected layers such as nn.ReLU(), got {layer!r} at position {name}")

@@ -160,3 +160,8 @@ def test_panels_multiply_like_their_matrices_on_any_processor(monkeypatch, in_pl
 def test_threads_follow_the_cores_that_the_process_may_use(monkeypatch):
     monkeypatch.setattr(threads, "_usable_cores", lambda process: 1)
     assert set(threads.run_all(lambda _: threading.get_ident(), range(8))) == {threading.get_ident()}
+
+
+def test_a_loaded_model_is_sliced_like_a_built_one(tmp_path):
+    minigrad.save(models.mlp(hidden=[4]), tmp_path / "model")
+    assert list(minigrad.load(tmp_path / "model")[3:].state_dict()) == ["0.weight", "0.bias"]
