@@ -70,8 +70,9 @@ class Store:
 
     def save(self) -> None:
         """Write results.jsonl, which is all that a report or a further sweep needs."""
-        header = {"study": self.source, "data_digests": self.digests}
-        records = (record for _, record in sorted(self._records.items()))
+        latest = Store(self.file)  # a sweep on another data set may have written here meanwhile
+        header = {"study": self.source, "data_digests": latest.digests | self.digests}
+        records = (record for _, record in sorted((latest._records | self._records).items()))
         write_atomically(self.file, b"".join(map(_line, [header, *records])))
 
     def _take(self, record: dict[str, Any]) -> None:

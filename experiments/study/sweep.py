@@ -31,7 +31,7 @@ def prepare(study: Study, data: Mapping[str, Dataset], store: Store) -> dict[tup
         splits[setup] = split(data[runs[0].data], runs[0])
         check(runs, splits[setup])
     store.source = study.source
-    store.digests |= {name: digest(*each.train, *each.test) for name, each in data.items()}
+    store.digests = {name: digest(*each.train, *each.test) for name, each in data.items()}
     store.save()
     return splits
 

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -21,7 +22,7 @@ from experiments.study.plan import PRESETS, Study
 from experiments.study.settings import Run
 from experiments.study.store import Result, Store
 from experiments.study.summary import Summary, paired_difference
-from experiments.study.sweep import finished
+from experiments.study.sweep import finished, prepare
 from minigrad import nn
 from minigrad.data import Dataset, Split
 
@@ -100,6 +101,22 @@ def test_the_content_of_the_data_is_part_of_a_run_and_its_place_is_not(tmp_path,
         np.savez(tmp_path / name, x=digits.train.x[start:600], y=digits.train.y[start:600])
         assert sweep(tmp_path, text, "--workers", "1", "--data", f"mine={tmp_path / name}") == 0
         assert json.loads(capsys.readouterr().out)["new"] == new
+
+
+def test_sweeps_on_two_data_sets_can_share_a_folder_at_the_same_time(tmp_path, digits):
+    study = Study.of({"data": ["a", "b"], "optimizer": "sgd", "model": "mlp", "validation_size": 10, "epochs": 1})
+    data = Dataset(*(Split(x[:40], y[:40]) for x, y in (digits.train, digits.test)))
+    earlier = Store(tmp_path)
+    earlier.source, earlier.digests = study.source, {"a": "of older data"}
+    earlier.save()
+    stores = {name: Store(tmp_path) for name in study.data}
+    for name, store in stores.items():
+        prepare(study.only([name]), {name: data}, store)
+    for run in study.grid:
+        stores[run.data].add(run, made_up([0.5]))
+        stores[run.data].save()
+    shutil.rmtree(tmp_path / "runs")
+    assert list(outcomes(tmp_path)) == study.grid
 
 
 def wait_until(condition):
