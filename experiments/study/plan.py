@@ -81,10 +81,24 @@ class Study:
                 # Every method meets every rate before any gets a second (k, α) or seed.
                 ranks.setdefault(run, tuple(place.get(key, 0) for key in ("seed", "k", "alpha", "lr")))
                 if final_seeds:
-                    study.final_seeds[run.setup, run.method] = final_seeds
-                    study.trace_steps[run.setup, run.method] = trace_steps if run.method.lookahead else 0
+                    study._add_finals(run, final_seeds, trace_steps)
         study.grid = sorted(ranks, key=ranks.__getitem__)
+        for run in study.grid:
+            if run.seed in study.final_seeds.get((run.setup, run.method), []):
+                raise ValueError(
+                    f"expected final_seeds that the grid does not use, got {run.seed}, a seed of the grid: "
+                    "the run that won there would count again, and its luck with it"
+                )
         return study
+
+    def _add_finals(self, run: Run, seeds: list[int], trace_steps: int) -> None:
+        contest = run.setup, run.method
+        if self.final_seeds.setdefault(contest, seeds) != seeds:
+            raise ValueError(
+                f"expected the same final_seeds in each grid of {run.method} on {run.data}, "
+                f"got {self.final_seeds[contest]} and {seeds}"
+            )
+        self.trace_steps[contest] = max(self.trace_steps.get(contest, 0), trace_steps if run.method.lookahead else 0)
 
     def only(self, data: Iterable[str]) -> "Study":
         """The part of the study on these data sets."""
@@ -135,6 +149,8 @@ def _named(table: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
 
 def _checked(table: dict[str, Any]) -> dict[str, list[Any]]:
     """Each key's distinct values."""
+    if not isinstance(seeds := table.get("final_seeds", []), list):  # 10 may mean ten seeds, or the seed 10
+        raise ValueError(f"expected final_seeds to be a list of seeds such as [1, 2, 3], got {seeds!r}")
     lists = {key: value if isinstance(value, list) else [value] for key, value in table.items()}
     if empty := [key for key, values in lists.items() if not values and key != "final_seeds"]:
         raise ValueError(f"expected at least one value for {empty[0]}, got an empty list")
