@@ -56,6 +56,9 @@ class Study:
             return cls.of(tomllib.loads(path.read_text(encoding="utf-8-sig")))
         except UnicodeDecodeError as error:
             raise ValueError(f"expected {path} to be saved as UTF-8, but {error}") from error
+        except tomllib.TOMLDecodeError as error:
+            examples = 'optimizer = "sgd", eps = "8/255" or lr = [0.01, 3e-3]'
+            raise ValueError(f"{path}: {error}; expected each key once, in lines such as {examples}") from error
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
 
@@ -67,11 +70,12 @@ class Study:
         tables = [tables] if isinstance(tables, dict) else tables
         if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             raise ValueError(f"expected grid to be [[grid]] tables, got {tables!r}")
-        study, ranks, count = cls(source, [], {}, {}), dict[Run, tuple](), 0
+        study, ranks, count, has_width = cls(source, [], {}, {}), dict[Run, tuple](), 0, False
         for table in tables:
             axes = _checked(shared) | _checked(_named(table, CHECKS))
             if absent := [key for key in ("data", "optimizer") if key not in axes]:
                 raise ValueError(f"expected each grid to name its data and optimizer, got no {absent[0]}")
+            has_width = has_width or "width" in axes
             final_seeds, trace_steps = axes.pop("final_seeds", []), max(axes.pop("trace_steps", [0]))
             if (count := count + math.prod(map(len, axes.values()))) > _MOST_RUNS:
                 raise ValueError(f"expected at most {_MOST_RUNS:,} combinations of settings, got {count:,}")
@@ -83,6 +87,8 @@ class Study:
                 if final_seeds:
                     study._add_finals(run, final_seeds, trace_steps)
         study.grid = sorted(ranks, key=ranks.__getitem__)
+        if has_width and not any(run.width for run in study.grid):
+            raise ValueError(f'expected a width only with model = "small-cnn", got one for {study.grid[0].model}')
         for run in study.grid:
             if run.seed in study.final_seeds.get((run.setup, run.method), []):
                 raise ValueError(

@@ -16,6 +16,9 @@ from minigrad.checks import number_in, whole_number
 RULE_TITLES = {"sgd": "SGD", "adam": "Adam", "ogd": "OGD", "extra-sgd": "ExtraSGD", "extra-adam": "ExtraAdam"}
 OPTIMIZERS = [prefix + name for name in RULE_TITLES for prefix in ("", "la-")]
 EXTRAPOLATIONS = ["same-batch", "fresh-batch", "previous-gradient"]
+_OTHER_NAMES = {"learningrate": "lr", "gamma": "lr", "epsilon": "eps"} | {
+    f"lookahead{name}": f"la-{name}" for name in RULE_TITLES
+}
 
 
 class Method(NamedTuple):
@@ -107,7 +110,8 @@ def one_of(what: str, value: Any, choices: Iterable[str]) -> str:
     known = {bare(choice): choice for choice in choices}
     if bare(value) in known:
         return known[bare(value)]
-    nearest = known[difflib.get_close_matches(bare(value)[:100], known, n=1, cutoff=0)[0]]
+    hints = known | {name: choice for name, choice in _OTHER_NAMES.items() if choice in known.values()}
+    nearest = hints[difflib.get_close_matches(bare(value)[:100], hints, n=1, cutoff=0)[0]]
     raise ValueError(
         f"expected {what} to be one of {', '.join(known.values())}, got {value!r:.100}; the nearest is {nearest!r}"
     )
