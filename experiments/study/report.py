@@ -102,11 +102,13 @@ def _chapter(summary: Summary) -> Iterator[str]:
         text = "The first steps of an epoch at the chosen setting, with the first final seed (Figure 6.4)."
         yield _section("Fast against slow weights", text, figure)
     if any(map(summary.finals, summary.methods)):
+        edge = "; ".join(map(str, summary.at_the_edge()))
+        caveat = f" These chose a rate at the edge of their grid, and may do better beyond it: {edge}." if edge else ""
         yield _section(
             "Finals",
             "Each optimizer at the setting that did best on validation data. The table is on test data, as mean ± "
             "sample standard deviation over the seeds (Tables 6.3 to 6.5); the curves are on validation data "
-            "(Figure 6.5).",
+            f"(Figure 6.5).{caveat}",
             summary.of_finals(),
             charts.with_and_without(summary, summary.finals),
         )

@@ -22,6 +22,8 @@ def paired_difference(first: Mapping[int, float], second: Mapping[int, float]) -
     if (n := len(differences)) < 2:
         return f"{differences[0]:+.1f} (one seed, no interval)" if n else NOTHING
     mean, half = differences.mean(), stdtrit(n - 1, 0.975) * differences.std(ddof=1) / np.sqrt(n)
+    if np.isclose(half, 0):  # as when all runs collapse; an interval of no width would claim certainty
+        return f"{mean:+.1f} (no interval: the same for all {n} seeds)"
     return f"{mean:+.1f} [{mean - half:+.1f}, {mean + half:+.1f}], {n} seeds"
 
 
@@ -68,7 +70,8 @@ class Summary:
         for method in self.methods:
             if runs := self.grid(method):
                 curves, statuses = self.curves(runs), [self.results[run].status for run in runs]
-                row = method, len(runs), f"{curves.std(0).mean():.1f}", spread(curves[:, -1])
+                in_training = f"{curves.std(0).mean():.1f}" if len(runs) > 1 else NOTHING
+                row = method, len(runs), in_training, spread(curves[:, -1])
                 counts = statuses.count("collapsed"), statuses.count("diverged")
                 table.append(list(map(str, [*row, setting(best(runs, self.results)), *counts])))
         return table
@@ -93,6 +96,11 @@ class Summary:
                 scores = [spread(list(self._test(method, measure).values()), ddof=1) for measure in range(3)]
                 table.append([str(method), setting(runs[0]), str(len(runs)), *scores, str(self.failures(runs))])
         return table
+
+    def at_the_edge(self) -> list[Method]:
+        """The methods whose finals have the highest or the lowest of the rates that they tried."""
+        tried = {method: {run.lr for run in self.grid(method)} for method in self.methods if self.finals(method)}
+        return [method for method, rates in tried.items() if self.finals(method)[0].lr in (min(rates), max(rates))]
 
     def effect_of_lookahead(self) -> Table:
         table = [["inner optimizer", "clean", "FGSM", "PGD"]]

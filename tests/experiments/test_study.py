@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 import defenses
 import optim
 from experiments.cli import main
-from experiments.study import training
+from experiments.study import report, training
 from experiments.study.plan import PRESETS, Study
 from experiments.study.settings import Run
 from experiments.study.store import Result, Store
@@ -250,6 +250,10 @@ def test_the_interval_is_scipys_for_the_shared_seeds():
     assert paired_difference(first, second) == f"+2.0 [{low:+.1f}, {high:+.1f}], 3 seeds"
 
 
+def test_equal_differences_get_no_interval():
+    assert paired_difference({1: 0.3, 2: 0.4}, {1: 0.1, 2: 0.2}) == "+0.2 (no interval: the same for all 2 seeds)"
+
+
 def made_up(curve, test=None):
     status = "collapsed" if curve[-1] == 0.1 else "trained"
     return Result(status, [[1, 1, pgd] for pgd in curve], test, 0, "cpu")
@@ -263,6 +267,19 @@ def test_the_tables_by_hand():
     summary = Summary(study.grid, results)
     assert summary.over_the_grid()[1] == ["SGD", "2", "20.0", "40.0 ± 30.0", "γ 2", "1", "0"]
     assert summary.of_finals()[1] == ["SGD", "γ 2", "2", "100.0 ± 0.0", "90.0 ± 0.0", "70.0 ± 14.1", "0"]
+
+
+def test_the_report_names_who_chose_a_rate_at_the_edge_of_the_grid():
+    best_rates = {"sgd": 3, "adam": 2, "ogd": 1}
+    study = Study.of({"data": "mnist", "optimizer": list(best_rates), "lr": [2, 1, 3], "final_seeds": [1]})
+    results = {run: made_up([0.9 if run.lr == best_rates[run.optimizer] else 0.5]) for run in study.grid}
+    results |= {run: made_up([0.9], [1, 1, 1]) for run in study.finals(results)}
+    assert "may do better beyond it: SGD; OGD." in report.page(study, results)
+
+
+def test_one_run_has_no_spread():
+    (run,) = Study.of({"data": "mnist", "optimizer": "sgd"}).grid
+    assert Summary([run], {run: made_up([0.5])}).over_the_grid()[1][:4] == ["SGD", "1", "–", "50.0"]
 
 
 def test_the_report_tells_the_batch_from_lookahead(tmp_path):
