@@ -138,5 +138,5 @@ def _table(table: Table) -> str:
 
 def _image(figure: Figure, title: str) -> str:
     png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=100)
+    figure.savefig(png, format="png", dpi=100, bbox_inches="tight")  # a legend may be wider than the panels
     return f'<p><img alt="{escape(title)}" src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"></p>'

@@ -1,4 +1,6 @@
+import base64
 import csv
+import io
 import json
 import os
 import re
@@ -12,6 +14,7 @@ import numpy as np
 import pytest
 import scipy.stats
 from numpy.testing import assert_allclose
+from PIL import Image
 from threadpoolctl import threadpool_limits
 
 import defenses
@@ -275,6 +278,14 @@ def test_the_report_names_who_chose_a_rate_at_the_edge_of_the_grid():
     results = {run: made_up([0.9 if run.lr == best_rates[run.optimizer] else 0.5]) for run in study.grid}
     results |= {run: made_up([0.9], [1, 1, 1]) for run in study.finals(results)}
     assert "may do better beyond it: SGD; OGD." in report.page(study, results)
+
+
+def test_a_legend_of_many_rates_is_not_cut_off():
+    study = Study.of({"data": "mnist", "optimizer": "sgd", "lr": [1e-2, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5]})
+    page = report.page(study, dict.fromkeys(study.grid, made_up([0.5])))
+    _, by_rate = re.findall('base64,([^"]+)', page)
+    pixels = np.array(Image.open(io.BytesIO(base64.b64decode(by_rate))))
+    assert (pixels[:, [0, 1, 2, -3, -2, -1]] == 255).all()
 
 
 def test_one_run_has_no_spread():
