@@ -10,6 +10,7 @@ from attacks.task import Options, Task, attack_in_chunks
 from minigrad import Tensor
 from minigrad.arrays import Array, as_array
 from minigrad.checks import whole_number
+from minigrad.device import device_of, to_device, to_numpy
 from minigrad.inference import Model
 from minigrad.nn import Module, one_hot
 
@@ -23,12 +24,17 @@ def answering(model: Any) -> Model:
     classes = getattr(model, "classes_", [])
     if not np.array_equal(classes, np.arange(len(classes))):
         raise ValueError(f"expected an estimator whose classes are 0, 1, 2, ..., got {classes}")
-    if hasattr(model, "decision_function"):
-        return lambda x: np.c_[np.zeros(len(x)), z] if (z := model.decision_function(x)).ndim == 1 else z
+    method = _most_informative(model)
+    return lambda x: to_device(method(to_numpy(x)), device_of(x))  # an estimator works on the host
+
+
+def _most_informative(estimator: Any) -> Model:
+    if hasattr(estimator, "decision_function"):
+        return lambda x: np.c_[np.zeros(len(x)), z] if (z := estimator.decision_function(x)).ndim == 1 else z
     for name in ("predict_proba", "predict"):
-        if hasattr(model, name):
-            return getattr(model, name)
-    raise TypeError(f"expected a function of a batch, or an estimator with predict, got {type(model).__name__}")
+        if hasattr(estimator, name):
+            return getattr(estimator, name)
+    raise TypeError(f"expected a function of a batch, or an estimator with predict, got {type(estimator).__name__}")
 
 
 def as_scores(answer: Any, classes: int) -> Array:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from attacks.norms import flat
-from minigrad import logsumexp
+from minigrad import detach, logsumexp
 from minigrad.arrays import Array
 from minigrad.checks import Bounds, checked_inputs, checked_labels, number_in
-from minigrad.device import beside, to_numpy
+from minigrad.device import beside, device_of, to_device, to_numpy
 from minigrad.inference import Model
 
 
@@ -21,7 +21,7 @@ def soft_neighbours(x: Array, y: Array, temperature: float = 1.0) -> Model:
 
     As T falls to 0, its answer becomes the nearest neighbour's. The logits omit −‖p‖²/T, which all classes share.
     """
-    x, temperature = flat(to_numpy(checked_inputs(x))), number_in("temperature", temperature, "(0, inf)")
+    x, temperature = flat(checked_inputs(x)), number_in("temperature", temperature, "(0, inf)")
     y = checked_labels(y, len(x))
     if len(counts := np.bincount(y)) < 2 or not counts.all():
         raise ValueError(f"expected inputs of each class 0, 1, ..., got the classes {np.unique(y)}")
@@ -29,19 +29,20 @@ def soft_neighbours(x: Array, y: Array, temperature: float = 1.0) -> Model:
 
     def model(points: Array) -> Array:
         points = flat(points)
-        return np.stack([logsumexp(points @ beside(w, points) + beside(b, points), 1) for w, b in classes], 1)
+        like = detach(points)
+        return np.stack([logsumexp(points @ beside(w, like) + beside(b, like), 1) for w, b in classes], 1)
 
     return model
 
 
-def nearest_leaf(tree: Any, x: Array, y: Array, *, bounds: Bounds = (0, 1)) -> np.ndarray:
+def nearest_leaf(tree: Any, x: Array, y: Array, *, bounds: Bounds = (0, 1)) -> Array:
     """The point nearest to x under ℓ∞ that a scikit-learn decision tree does not call y; x itself if there is none.
 
     Each leaf is a box, and clipping x to a box gives its nearest point. So trying all leaves is exact.
     """
     if not hasattr(tree, "tree_") or not hasattr(tree, "classes_"):
         raise TypeError(f"expected a fitted DecisionTreeClassifier, got {type(tree).__name__}")
-    x = to_numpy(checked_inputs(x, bounds))
+    device, x = device_of(x), to_numpy(checked_inputs(x, bounds))  # the tree is on the host
     y, points = checked_labels(y, len(x)), flat(x)
     if points.shape[1] != tree.n_features_in_:
         raise ValueError(f"expected inputs of the tree's {tree.n_features_in_} features, got shape {x.shape}")
@@ -52,7 +53,7 @@ def nearest_leaf(tree: Any, x: Array, y: Array, *, bounds: Bounds = (0, 1)) -> n
         distance = np.abs(inside - points).max(1)
         better = (distance < distances) & (y != answer)
         nearest[better], distances[better] = inside[better], distance[better]
-    return nearest.reshape(x.shape)
+    return to_device(nearest.reshape(x.shape), device)
 
 
 def _leaves(tree: Any, low: np.ndarray, high: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

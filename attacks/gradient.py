@@ -132,11 +132,13 @@ class _Ascent:
         point = ball.sample(task.rng) if self.random_start else task.x
         for t in range(self.steps):
             logits, loss, gradient = task.gradient(point, task.goal.log_odds)
-            if best and not t:
-                _warn_if_flat(gradient)
+            if not t:
+                first_gradient = gradient
             if best and (t or self.random_start):
                 best.offer(task, point, task.goal.reached(logits), loss)
             point = ball.project(point + self.step(loss, ball.usable(task, gradient, point)))
+        if best:
+            _warn_if_flat(first_gradient)  # only now, because a GPU has to be waited for
         return point
 
     def best_point(self, task: Task) -> Array:

@@ -6,14 +6,16 @@ from typing import Unpack
 import numpy as np
 
 from attacks.best import Nearest
-from attacks.goal import Goal
+from attacks.goal import Goal, class_mask
 from attacks.norms import L0, flat
 from attacks.task import Options, Task, attack_in_chunks
 from minigrad.arrays import Array
 from minigrad.checks import number_in, require_finite, whole_number
-from minigrad.device import beside, to_numpy
+from minigrad.device import array_module, to_numpy
 from minigrad.inference import Model
 from minigrad.nn import softmax
+
+_MOST_PAIRS = 200_000  # at a time
 
 
 def jsma(
@@ -54,8 +56,8 @@ def jsma(
             may_spend = changed.sum(1, keepdims=True) + at_once <= budget
             allowed = flat(point < task.high if theta > 0 else point > task.low) & (changed | may_spend)
             alpha, beta = _derivatives(task, point, aim[task.rows], on_softmax)
-            helps, hurts = (math.copysign(1, theta) * to_numpy(flat(slope)) for slope in (alpha, beta))
-            chosen = beside((_best_pair if pairs else _best_feature)(helps, -hurts, to_numpy(allowed)), point)
+            helps, hurts = (math.copysign(1, theta) * flat(slope) for slope in (alpha, beta))
+            chosen = (_best_pair if pairs else _best_feature)(helps, -hurts, allowed).astype(point.dtype)
             point = task.clip(point + theta * chosen.reshape(point.shape))
             going = ~nearest.consider(task, point, task.logits(point)) & (chosen.sum(1) > 0)
             task, point = task[going], point[going]
@@ -87,13 +89,13 @@ def _saliency(a: Array, b: Array) -> Array:
     return a.clip(0, np.inf) * b.clip(0, np.inf)
 
 
-def _best_feature(a: np.ndarray, b: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+def _best_feature(a: Array, b: Array, allowed: Array) -> Array:
     """A mask of the allowed feature with the largest a·b, both positive; empty if there is none."""
     saliency = _saliency(a.astype(float), b) * allowed
-    return (np.arange(a.shape[1]) == saliency.argmax(1)[:, None]) & (saliency > 0)
+    return class_mask(saliency.argmax(1), saliency) & (saliency > 0)
 
 
-def _best_pair(a: np.ndarray, b: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+def _best_pair(a: Array, b: Array, allowed: Array) -> Array:
     """Likewise for the sums over two features.
 
     A feature that two others beat in both a and b can be swapped for one of them, so it is never needed.
@@ -101,14 +103,24 @@ def _best_pair(a: np.ndarray, b: np.ndarray, allowed: np.ndarray) -> np.ndarray:
     """
     a, b = np.where(allowed, a, -np.inf), np.where(allowed, b, -np.inf)
     order = np.argsort(-a, 1)
-    sorted_b = np.pad(np.take_along_axis(b, order, 1), ((0, 0), (2, 0)), constant_values=-np.inf)
-    second_largest = np.maximum.accumulate(np.minimum(sorted_b[:, 1:], np.maximum.accumulate(sorted_b, 1)[:, :-1]), 1)
-    needed = sorted_b[:, 2:] > second_largest[:, :-1]
-    chosen = np.zeros_like(allowed)
-    for row, features in enumerate(map(np.compress, needed, order)):
-        u, v = a[row, features].astype(float), b[row, features].astype(float)
-        saliency = _saliency(u + u[:, None], v + v[:, None])
-        np.fill_diagonal(saliency, 0)
-        if saliency.any():
-            chosen[row, features[list(divmod(int(saliency.argmax()), len(features)))]] = True
-    return chosen
+    sorted_b = np.take_along_axis(b, order, 1)
+    second_largest = _largest_before(np.minimum(sorted_b, _largest_before(sorted_b)))
+    is_needed = sorted_b > second_largest
+    count = max(1, int(is_needed.sum(1).max()))
+    features = np.take_along_axis(order, np.argsort(~is_needed, 1, kind="stable")[:, :count], 1)
+    u, v = (np.take_along_axis(values, features, 1).astype(float) for values in (a, b))
+    is_pair, size, chosen = ~array_module(a).eye(count, dtype=bool), max(1, _MOST_PAIRS // count**2), []
+    for rows in (slice(first, first + size) for first in range(0, len(a), size)):
+        saliency = flat(_saliency(u[rows, None] + u[rows, :, None], v[rows, None] + v[rows, :, None]) * is_pair)
+        best = saliency.argmax(1)[:, None]
+        one, other = (np.take_along_axis(features[rows], place, 1)[:, 0] for place in (best // count, best % count))
+        chosen.append((class_mask(one, a) | class_mask(other, a)) & saliency.any(1, keepdims=True))
+    return np.concatenate(chosen)
+
+
+def _largest_before(values: Array) -> Array:
+    """For each place in a row, the largest earlier value, or −∞. CuPy has no `maximum.accumulate`."""
+    largest = np.concatenate([np.full_like(values[:, :1], -np.inf), values[:, :-1]], 1)
+    for doubling in range(values.shape[1].bit_length()):
+        largest[:, 2**doubling :] = np.maximum(largest[:, 2**doubling :], largest[:, : -(2**doubling)])
+    return largest

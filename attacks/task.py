@@ -161,7 +161,7 @@ def attack_in_chunks(
         task = Task(model, chunk, its_goal, low, high, free=None, rng=np.random.default_rng(seed), rows=rows)
         if free is not None:
             task = task.only(to_device(free, device_of(chunk)))
-        task.start = None if first is None else beside(to_numpy(first), chunk)
+        task.start = None if first is None else beside(first, chunk)
         if least_likely:
             task.goal = Goal(task.goal.labels, to_numpy(task.logits(chunk).argmin(1)))
         result = search(task)

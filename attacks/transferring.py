@@ -59,7 +59,7 @@ def train_substitute(
     log-odds, which gives the same without saturating.
     (Papernot et al. 2017, "Practical Black-Box Attacks against Machine Learning".)
     """
-    x, rng = to_numpy(checked_inputs(seeds, bounds)), np.random.default_rng(rng)
+    x, rng = checked_inputs(seeds, bounds), np.random.default_rng(rng)
     queries = whole_number("queries", queries, at_least=max(1, len(x)))
     step_size = number_in("step_size", step_size, "(0, inf)")
     if not len(x):
@@ -80,7 +80,7 @@ def train_substitute(
     return substitute
 
 
-def _fit(model: Module, x: np.ndarray, labels: np.ndarray, steps: int, rng: np.random.Generator) -> None:
+def _fit(model: Module, x: Array, labels: np.ndarray, steps: int, rng: np.random.Generator) -> None:
     """A few steps of Adam. The full training loop lives in `defenses`, which builds on this package."""
 
     def loss(weights: dict[str, Array]) -> Array:

@@ -13,6 +13,7 @@ from defenses.augmentation import Augmented
 from defenses.objectives import Batch, Objective
 from minigrad.arrays import Array, map_tree
 from minigrad.checks import require_finite
+from minigrad.device import device_of, to_device
 from minigrad.inference import chunks_for
 from minigrad.nn import Module
 from minigrad.processes import helpers, is_worth_sending
@@ -21,11 +22,11 @@ from minigrad.weights import is_built_in
 
 
 class Measured(NamedTuple):
-    """Means over a batch."""
+    """Means over a batch. They stay on the model's device."""
 
     gradient: dict[str, Array]
-    loss: float
-    accuracy: float
+    loss: Array
+    accuracy: Array
 
 
 Measure = Callable[[dict[str, Array], Batch], Measured]
@@ -75,9 +76,10 @@ def _measure(model: Module, objective: Objective, batch: Batch) -> Measured:
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError(f"expected the objective to return (loss, logits), got {type(result).__name__}")
         loss, logits = result
-        predictions.append(minigrad.to_numpy(logits.argmax(1)))
+        predictions.append(logits.argmax(1))
         return loss
 
     loss, gradient = minigrad.value_and_grad(loss_at)(model.parameters())
     require_finite(loss, "values of the loss")
-    return Measured(gradient, float(loss), float(np.mean(predictions[0] == batch.y)))
+    is_right = predictions[0] == to_device(batch.y, device_of(predictions[0]))
+    return Measured(gradient, loss.astype(np.float64).reshape(()), is_right.mean())

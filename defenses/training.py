@@ -22,6 +22,7 @@ from minigrad.files import PathLike
 from minigrad.inference import without_softmax
 from minigrad.nn import Module, cross_entropy
 from minigrad.nn.normalization import BatchNorm
+from minigrad.verdicts import verdicts_at_the_end
 from optim import Optimizer, State
 
 _STATISTICS_BATCHES = 20
@@ -175,12 +176,13 @@ class _Run:
         started = time.perf_counter()
         rng = np.random.default_rng([self.seed, number])  # so a checkpoint need hold no generator
         batches = np.array_split(rng.permutation(len(self.x)), self.steps // self.epochs)
-        totals = np.zeros(2)
-        for inputs in batches:
-            state, scores = self._step(state, measure, inputs, int(rng.integers(2**63)))
-            totals += len(inputs) * scores
-            tick()
-        require_finite(state.vector, "weights")
+        totals = to_device(np.zeros(2), self.working.device)
+        with verdicts_at_the_end():  # so that no step waits for a GPU
+            for inputs in batches:
+                state, scores = self._step(state, measure, inputs, int(rng.integers(2**63)))
+                totals += len(inputs) * scores
+                tick()
+            require_finite(state.vector, "weights")
         result = self._result(state, batches, rng)
         sample = rng.permutation(len(self.x))[:_COLLAPSE_SAMPLE]
         loss, accuracy = (totals / len(self.x)).tolist()
@@ -194,7 +196,7 @@ class _Run:
         )
         return state, result, record
 
-    def _step(self, state: State, measure: Measure, inputs: np.ndarray, seed: int) -> tuple[State, np.ndarray]:
+    def _step(self, state: State, measure: Measure, inputs: np.ndarray, seed: int) -> tuple[State, Array]:
         """The next state, and the batch's loss and accuracy before the step."""
         measured: list[Measured] = []
 
@@ -206,7 +208,7 @@ class _Run:
             measured.append(measure(weights, batch))
             return measured[-1].gradient
 
-        return self.optimizer.step(state, gradient), np.array([measured[0].loss, measured[0].accuracy])
+        return self.optimizer.step(state, gradient), np.stack([measured[0].loss, measured[0].accuracy])
 
     def _batch(self, inputs: np.ndarray, step: int, rng: np.random.Generator) -> Batch:
         x = to_device(self.x[inputs], self.working.device)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from minigrad.arrays import Array, as_array, as_floats
-from minigrad.device import to_numpy
+from minigrad.device import beside, to_numpy
+from minigrad.verdicts import can_wait, require
 
 Bounds = tuple[Any, Any] | None
 """The lowest and the highest valid input, as numbers or one for each feature; None for no limit."""
@@ -38,6 +39,14 @@ def checked_inputs(x: Any, bounds: Bounds = None) -> Array:
     if x.ndim < 2:
         raise ValueError(f"expected a batch of shape (inputs, features...), got shape {x.shape}; try x[None]")
     if x.size == 0:
+        return x
+    if can_wait(x):
+        low, high = (
+            beside(limit, x) for limit in ((-np.inf, np.inf) if bounds is None else _checked_bounds(bounds, x))
+        )
+        require(
+            (np.isfinite(x) & (low <= x) & (x <= high)).all(), ValueError, "expected finite inputs within the bounds"
+        )
         return x
     lowest, highest = to_numpy(x.min(0)), to_numpy(x.max(0))
     if not (np.isfinite(lowest).all() and np.isfinite(highest).all()):
@@ -95,5 +104,4 @@ def checked_logits(logits: Any, count: int) -> Array:
 
 def require_finite(values: Array, what: str) -> None:
     """Refuse NaN and infinity that a computation produced: no accuracy may be read off them."""
-    if not np.isfinite(values).all():
-        raise FloatingPointError(f"expected finite {what}, got NaN or infinity")
+    require(np.isfinite(values).all(), FloatingPointError, f"expected finite {what}, got NaN or infinity")

@@ -4,6 +4,7 @@ NumPy's functions hand CuPy arrays on to CuPy, so the rest of the code says `np.
 Only code that makes an array from nothing needs `array_module`.
 """
 
+import os
 import sys
 from types import ModuleType
 from typing import Any
@@ -64,4 +65,16 @@ def to_numpy(x: Any) -> np.ndarray:
 
 def beside(x: Any, reference: Any) -> Any:
     """x on the device of the array `reference`, in its precision."""
-    return array_module(reference).asarray(x, dtype=reference.dtype)
+    xp = array_module(reference)
+    return xp.asarray(x.get() if xp is np and array_module(x) is not np else x, dtype=reference.dtype)
+
+
+def generator_beside(rng: np.random.Generator, reference: Any) -> Any:
+    """A generator on the device of `reference`, for work that is mostly drawing. A GPU's draws are not the CPU's."""
+    xp = array_module(reference)
+    return rng if xp is np else xp.random.default_rng(int(rng.integers(2**63)))
+
+
+def rounds_to_tf32(device: str) -> bool:
+    """Whether CuPy has been told to round the factors of float32 products to 11 bits."""
+    return device != "cpu" and int(os.environ.get("CUPY_TF32", "0")) > 0

@@ -15,17 +15,28 @@ from minigrad.arrays import Array
 _derived: dict[int, dict[Hashable, Array]] = {}
 
 
+def is_frozen(array: Array) -> bool:
+    return id(array) in _derived
+
+
 def freeze(array: Array) -> Array:
-    """A read-only copy of `array`. CuPy has no read-only arrays, so on a GPU nothing is remembered."""
-    return array if id(array) in _derived else adopt(array.copy())
+    """A read-only copy of `array`. CuPy has no read-only arrays, so nothing is remembered for a copy on the GPU."""
+    if is_frozen(array):
+        return array
+    return adopt(array.copy()) if isinstance(array, np.ndarray) else array.copy()
+
+
+def sealed(array: Array) -> Array:
+    """`freeze` for a copy that no user gets to see. Then nobody can change it, even on the GPU."""
+    return array if is_frozen(array) else adopt(array.copy())
 
 
 def adopt(array: Array) -> Array:
-    """`freeze` without the copy, for a new array that nobody else holds."""
+    """`sealed` without the copy, for a new array that nobody else holds."""
     if isinstance(array, np.ndarray):
         array.flags.writeable = False
-        _derived[id(array)] = {}
-        weakref.finalize(array, _derived.pop, id(array))
+    _derived[id(array)] = {}
+    weakref.finalize(array, _derived.pop, id(array))
     return array
 
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from minigrad.arrays import Array, map_tree
+from minigrad.arrays import Array
 from minigrad.autograd import detach
 from minigrad.checks import Bounds, checked_inputs, checked_labels, checked_logits, require_finite
 from minigrad.device import device_of, to_device, to_numpy
+from minigrad.frozen import sealed
 from minigrad.nn import Module, Sequential, Softmax
 from minigrad.threads import chunks, run_all
 
@@ -19,7 +20,8 @@ def for_inference(model: Model, x: Array) -> tuple[Model, Array]:
     """The model in inference mode with constant weights, and x on the model's device."""
     if not isinstance(model, Module):
         return model, x
-    return model.bind(map_tree(detach, model.parameters()), training=False), to_device(x, model.device)
+    constants = {name: sealed(detach(weight)) for name, weight in model.parameters().items()}
+    return model.bind(constants, training=False), to_device(x, model.device_for(x))
 
 
 def without_softmax(model: Model) -> Model:

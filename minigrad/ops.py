@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from minigrad.arrays import Array, as_floats
 from minigrad.autograd import Node, Tensor, detach, operation
-from minigrad.device import is_array
+from minigrad.device import array_module, device_of, is_array, to_device
 from minigrad.numpy_protocol import replaces
 
 Axes = int | tuple[int, ...] | None
@@ -258,7 +258,7 @@ def logsumexp_rule(x: Array, axis: Axes = None, *, keepdims: bool = False) -> tu
 
 logsumexp = operation(logsumexp_rule)
 
-# Shapes and precision
+# Shapes, precision and device
 
 
 @replaces(np.reshape)
@@ -320,7 +320,7 @@ def index(x: Array, key: Any) -> tuple:
         gradient = np.zeros_like(x)
         parts = key if isinstance(key, tuple) else (key,)
         if any(is_array(part) or isinstance(part, Sequence) for part in parts):
-            np.add.at(gradient, key, g)  # an entry that is picked twice gets both gradients
+            array_module(x).add.at(gradient, key, g)  # an entry that is picked twice gets both gradients
         else:
             gradient[key] = g
         return gradient
@@ -355,3 +355,10 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
         raise TypeError(f"a Tensor is float32 or float64, got {np.dtype(dtype)}")
     original = x.dtype
     return Tensor(x.data.astype(dtype, copy=False), Node((x.node, lambda g: g.astype(original, copy=False))))
+
+
+@operation
+def moved(x: Array, device: str) -> tuple:
+    """x on "cpu" or "cuda". Its gradient returns to where x was."""
+    home = device_of(x)
+    return to_device(x, device), lambda g: to_device(g, home)

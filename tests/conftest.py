@@ -1,3 +1,6 @@
+import os
+import sys
+
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +17,33 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        default="cpu",
+        choices=["cpu", "stand-in", "cuda"],
+        help="where models live: on the CPU, on tests/strict_cupy.py, or on a real GPU",
+    )
+
+
+def pytest_configure(config):
+    device = config.getoption("device")
+    if device != "cuda":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # also for the commands that tests start
+    if device == "stand-in":
+        from tests import strict_cupy
+
+        sys.modules["cupy"] = strict_cupy.cupy
+    if device != "cpu":
+        minigrad.nn.Module.device = minigrad.resolve_device("cuda")  # so that layers built by hand start there too
+
+
+def pytest_collection_modifyitems(config, items):
+    unfit = "device_only" if config.getoption("device") == "cpu" else "host_only"
+    config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker(unfit)])
+    items[:] = [item for item in items if not item.get_closest_marker(unfit)]
 
 
 @pytest.fixture(scope="session")

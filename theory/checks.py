@@ -3,12 +3,13 @@
 import numpy as np
 
 from minigrad.arrays import Array
+from minigrad.device import to_numpy
 
 
 def finite_array(name: str, value: Array, shape: tuple[int | None, ...] | None = None) -> np.ndarray:
     """`value` as finite float64 numbers. In `shape`, None stands for any length; missing leading axes are added."""
     try:
-        array = np.array(value, dtype=float, ndmin=len(shape or ()))
+        array = np.array(to_numpy(value), dtype=float, ndmin=len(shape or ()))
     except (TypeError, ValueError) as error:
         raise ValueError(f"expected {name} to be an array of numbers, got {value!r}") from error
     if shape is not None and (

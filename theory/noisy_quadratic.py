@@ -13,6 +13,7 @@ from scipy.optimize import brentq
 import optim
 from minigrad.arrays import Array, Seed
 from minigrad.checks import number_in, whole_number
+from minigrad.device import device_of, generator_beside, to_device
 from theory.checks import nonnegative, vector
 from theory.dynamics import lookahead_eigenvalues
 
@@ -38,12 +39,14 @@ class NoisyQuadratic:
 
     `curvature` is a, `noise` the variances Σᵢᵢ, and `start` θ₀: each a number, or one for each coordinate.
     The formulas are for Lookahead around SGD with rate γ. Their defaults, k = 1 and α = 1, are plain SGD.
+    If one of the three is a CuPy array, `simulate` runs on the GPU.
     """
 
     def __init__(self, curvature: Array = 1.0, noise: Array = 1.0, start: Array = 1.0) -> None:
         given = vector("the curvature", curvature), vector("the noise", noise), vector("the start", start)
         if len({len(array) for array in given} - {1}) > 1:
             raise ValueError(f"expected curvature, noise and start of one length, got {[len(a) for a in given]}")
+        self.device = "cuda" if "cuda" in map(device_of, (curvature, noise, start)) else "cpu"
         self.curvature, self.noise, self.start = np.broadcast_arrays(*given)
         nonnegative("the noise variances Σ", self.noise)
         if self.curvature.min() <= 0:
@@ -103,13 +106,14 @@ class NoisyQuadratic:
 
     def noisy_gradient(self, rng: Seed = None) -> Callable[[Array], Array]:
         """θ ↦ a(θ − c), with a fresh c at each call and for each row of θ."""
-        generator, spread = np.random.default_rng(rng), np.sqrt(self.noise)
-        return lambda theta: self.curvature * (theta - spread * generator.standard_normal(theta.shape))
+        curvature, spread = (to_device(values, self.device) for values in (self.curvature, np.sqrt(self.noise)))
+        generator = generator_beside(np.random.default_rng(rng), spread)
+        return lambda theta: curvature * (theta - spread * generator.standard_normal(theta.shape))
 
-    def simulate(self, optimizer: optim.Optimizer, steps: int, chains: int, rng: Seed = None) -> np.ndarray:
+    def simulate(self, optimizer: optim.Optimizer, steps: int, chains: int, rng: Seed = None) -> Array:
         """The solutions of independent runs, one in each row. They run as one array, so the optimizer must treat
         each weight on its own, as all in `optim` do."""
-        start = np.tile(self.start, (whole_number("chains", chains), 1))
+        start = np.tile(to_device(self.start, self.device), (whole_number("chains", chains), 1))
         return optim.final_solution(optimizer, self.noisy_gradient(rng), start, steps)
 
     def impulse_responses(self, optimizer: optim.Optimizer, steps: int) -> Iterator[optim.State]:

@@ -59,13 +59,13 @@ def evaluate(
         curve = [eps * share for share in (0, 0.25, 0.5, 0.75, 1.25, 1.5)]
     extra = [] if curve is False or curve is None else curve
     budgets = sorted({eps, *(number_in("each eps of the curve", value) for value in extra)})
-    device, x = device_of(x), to_numpy(checked_inputs(x, bounds))
+    device, x = device_of(x), checked_inputs(x, bounds)
     y = checked_labels(y, len(x))
     if not len(x):
         raise ValueError("expected at least one input to evaluate, got none")
     rng = np.random.default_rng(rng)
     options = Options(bounds=bounds, rng=rng) | ({} if mask is None else Options(mask=checked_mask(mask, x)))
-    model, sample = for_inference(scoring(model, y), x[:0])[0], rng.permutation(len(x))[:_INPUTS_TO_DIAGNOSE]
+    (model, x), sample = for_inference(scoring(model, y), x), rng.permutation(len(x))[:_INPUTS_TO_DIAGNOSE]
     diagnosis = diagnose(model, x[sample], y[sample], Options(bounds=bounds))
     clean, accuracies = judge(model, x, y, diagnosis.draws)[0], {}
 
@@ -181,20 +181,20 @@ def _within_budget(attack: Callable[..., Array]) -> Callable[..., Array]:
 def _through_substitute(standings: Standings) -> Callable[..., Array]:
     model, seeds = standings.diagnosis.single, standings.x[:2000]
     classes, rng = minigrad.logits(model, seeds[:1]).shape[1], standings.options["rng"]
-    substitute = minigrad.models.mlp(classes, input_shape=seeds.shape[1:], rng=rng, device="cpu")
+    substitute = minigrad.models.mlp(classes, input_shape=seeds.shape[1:], rng=rng, device=device_of(seeds))
     train_substitute(model, substitute, seeds, 4 * len(seeds), bounds=standings.options["bounds"], rng=rng)
     return lambda _, x, y, eps, **settings: apgd(substitute, x, y, eps, 20, early_stop=False, **settings)
 
 
 def _checked_again(model: Model, standings: Standings, eps: float) -> np.ndarray:
     """Trust no attack: check budget, range and mask, and ask the model as it was given."""
-    x, points, mask = standings.x, standings.points, standings.options.get("mask")
+    x, points = standings.x, standings.points
     checked_inputs(points, standings.options["bounds"])
     distance = max(
         float(standings.norm.size(points[i : i + 1000].astype(float) - x[i : i + 1000]).max())
         for i in range(0, len(x), 1000)
     )
-    if distance > eps or (mask is not None and ((points != x) & ~mask).any()):
+    if distance > eps or ((points != x) & ~standings.free).any():
         raise RuntimeError(f"expected every attack to keep to eps {eps:g} and the mask, but one went {distance:g} far")
     return judge(model, points, standings.y, standings.diagnosis.draws)[0]
 
@@ -203,7 +203,7 @@ def _warnings_after(standings: Standings, eps: float) -> list[str]:
     """Signs of masked gradients that only show once attacks have run."""
     found, survivors, warnings = standings.diagnosis, standings.survivors()[-50:], []
     by_black_box = standings.broken_without_gradients
-    movable = standings.x if (mask := standings.options.get("mask")) is None else standings.x * mask
+    movable = standings.x * standings.free
     if eps and float(rounding_slack(np.abs(movable).max(), eps)) > 0.02 * eps:
         warnings.append(
             f"Some features are too large for {movable.dtype} to change them by eps. Rescale them, or use float64."

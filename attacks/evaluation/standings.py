@@ -14,18 +14,19 @@ from attacks.goal import Goal
 from attacks.norms import Norm
 from attacks.task import Options
 from minigrad.arrays import Array
-from minigrad.device import to_numpy
+from minigrad.device import device_of, to_device, to_numpy
 from minigrad.inference import Model
 
 
 class Standings:
-    """`correct` is the share of the model's draws that are right at `points`: 0 or 1, unless it is random."""
+    """`correct` is the share of the model's draws that are right at `points`: 0 or 1, unless it is random.
 
-    def __init__(
-        self, diagnosis: Diagnosis, x: np.ndarray, y: np.ndarray, norm: Norm, options: Options, bar: tqdm
-    ) -> None:
+    x and `points` are on the model's device, and the numbers about them on the host.
+    """
+
+    def __init__(self, diagnosis: Diagnosis, x: Array, y: np.ndarray, norm: Norm, options: Options, bar: tqdm) -> None:
         self.diagnosis, self.x, self.y, self.norm, self.options = diagnosis, x, y, norm, options
-        self.points = x.copy()
+        self.points, self.free = x.copy(), to_device(options.get("mask", True), device_of(x))
         self.correct, self.margin, self.settled = judge(diagnosis.single, x, y, diagnosis.draws)
         self.settled |= self.correct == 0
         self.stages: dict[str, Stage] = {}
@@ -61,7 +62,7 @@ class Standings:
         return margins
 
 
-def judge(model: Model, points: np.ndarray, y: np.ndarray, draws: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def judge(model: Model, points: Array, y: np.ndarray, draws: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The share of draws that are right, the attacker's mean margin, and whether every draw is clearly wrong."""
     goal, outputs = Goal(y), [to_numpy(minigrad.logits(model, points)) for _ in range(draws)]
     correct = np.mean([~goal.reached(logits) for logits in outputs], 0)

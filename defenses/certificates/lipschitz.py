@@ -18,7 +18,6 @@ from minigrad.checks import checked_inputs
 from minigrad.conv.fast import Shape
 from minigrad.conv.strided import in_blocks
 from minigrad.conv.windows import sweeps
-from minigrad.device import to_numpy
 from minigrad.frozen import remembered
 from minigrad.inference import Model
 
@@ -57,7 +56,7 @@ def operator_norm(step: Step, shape: Shape, p: float) -> float:
         if p != 2:
             return _ROUND_UP * float(flat(np.abs(step.weight)).sum(1).max())
         if isinstance(step, Dense):
-            return _ROUND_UP * remembered(step.weight, "norm", lambda: float(np.linalg.norm(to_numpy(step.weight), 2)))
+            return _ROUND_UP * remembered(step.weight, "norm", lambda: float(np.linalg.norm(step.weight, 2)))
         key = "norm", shape[1:], step.stride, step.padding
         return _ROUND_UP * remembered(step.weight, key, lambda: _convolution_norm(step, shape))
     if isinstance(step, Rescale):
@@ -74,7 +73,7 @@ def _convolution_norm(step: Convolution, shape: Shape) -> float:
 
     (Sedghi, Gupta and Long 2019, "The Singular Values of Convolutional Layers".) A stride becomes channels.
     """
-    weight = to_numpy(step.weight)
+    weight = step.weight
     down, across = sweeps(shape, weight.shape[2:], step.stride, step.padding)
     grid = in_blocks(down).length, in_blocks(across).length
     phases = [

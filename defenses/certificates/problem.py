@@ -14,7 +14,7 @@ from defenses.certificates.rounding import rounding_error, unit_roundoff
 from defenses.certificates.steps import Dense, Step, steps_of
 from minigrad.arrays import Array
 from minigrad.checks import Bounds, checked_inputs, checked_labels, checked_logits
-from minigrad.device import array_module
+from minigrad.device import array_module, device_of, rounds_to_tf32
 from minigrad.inference import Model, for_inference
 
 
@@ -37,6 +37,8 @@ class Problem:
     ) -> Self:
         p = named_norm(norm, norms).p
         model, x = for_inference(model, checked_inputs(x, bounds))
+        if x.dtype == np.float32 and rounds_to_tf32(device_of(x)):
+            raise RuntimeError("expected float32 products, whose rounding a certificate allows for; unset CUPY_TF32")
         precise = x.astype(np.float64)
         steps, head = steps_of(model, precise)
         classes = checked_logits(model(x[:1]), len(x[:1])).shape[1]

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+from attacks.goal import class_mask
 from minigrad.arrays import Array, Seed
 from minigrad.checks import checked_inputs, checked_labels, checked_logits, number_in, require_finite, whole_number
-from minigrad.device import beside, device_of, to_device, to_numpy
+from minigrad.device import device_of, generator_beside, to_device, to_numpy
 from minigrad.inference import Model, chunks_for, for_inference
 from minigrad.statistics import lowest_probability
 from minigrad.threads import run_all
+from minigrad.verdicts import verdicts_at_the_end
 
 ABSTAIN = -1
 
@@ -78,18 +80,19 @@ def _votes(model: Model, x: Array, sigma: float, samples: int, rng: np.random.Ge
         return np.zeros((0, 2), int)
     parts = chunks_for(model, np.broadcast_to(x[:1], (samples, *x.shape[1:])))
 
-    def count(job: tuple[Array, slice, np.random.Generator]) -> np.ndarray:
+    def count(job: tuple[Array, slice, np.random.Generator]) -> Array:
         point, part, own_rng = job
-        noisy = beside(own_rng.standard_normal((part.stop - part.start, *point.shape), x.dtype), x)
+        noisy = generator_beside(own_rng, x).standard_normal((part.stop - part.start, *point.shape), x.dtype)
         noisy *= sigma
         noisy += point
-        z = to_numpy(checked_logits(model(noisy), len(noisy)))
+        z = checked_logits(model(noisy), len(noisy))
         require_finite(z, "logits from the model")
-        return np.bincount(z.argmax(1), minlength=z.shape[1])
+        return class_mask(z.argmax(1), z).sum(0)
 
-    def votes_of(point: Array) -> np.ndarray:
+    def votes_of(point: Array) -> Array:
         # Each part has its own generator, so that the result does not depend on the number of threads.
         jobs = [(point, part, own_rng) for part, own_rng in zip(parts, rng.spawn(len(parts)), strict=True)]
-        return np.sum(run_all(count, jobs, device_of(x)), 0)
+        return sum(run_all(count, jobs, device_of(x)))
 
-    return np.stack([votes_of(x[i]) for i in range(len(x))])
+    with verdicts_at_the_end():
+        return to_numpy(np.stack([votes_of(point) for point in x]))

@@ -18,7 +18,7 @@ from minigrad.conv import conv2d
 from minigrad.conv.method import HWNC
 from minigrad.conv.windows import pad, sweeps, taps
 from minigrad.device import array_module, beside
-from minigrad.frozen import freeze, remembered
+from minigrad.frozen import is_frozen, remembered, sealed
 from minigrad.inference import Model, without_softmax
 from minigrad.nn.fusion import kind_of
 
@@ -102,8 +102,8 @@ Step = Affine | nn.ReLU | nn.MaxPool2d
 
 
 def absolute_power(weight: Array, power: int) -> Array:
-    if power == 1 and isinstance(weight, np.ndarray) and not weight.flags.writeable:
-        return remembered(weight, "absolute", lambda: freeze(np.abs(weight)))
+    if power == 1 and is_frozen(weight):
+        return remembered(weight, "absolute", lambda: sealed(np.abs(weight)))
     return np.abs(weight) if power == 1 else weight * weight
 
 

@@ -39,9 +39,7 @@ class Sequential(Module):
         if not isinstance(position, slice):
             return list(self)[position]
         picked = list(self.layers().items())[position]
-        part = Sequential(**dict(picked)) if self._names else Sequential(*(layer for _, layer in picked))
-        part.device = self.device
-        return part
+        return Sequential(**dict(picked)) if self._names else Sequential(*(layer for _, layer in picked))
 
     @property
     def treats_inputs_separately(self) -> bool:

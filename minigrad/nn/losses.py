@@ -7,6 +7,7 @@ from minigrad.autograd import Tensor, detach
 from minigrad.checks import checked_labels, checked_logits, number_in
 from minigrad.device import array_module, beside
 from minigrad.ops import logsumexp
+from minigrad.verdicts import can_wait, require
 
 
 def log_softmax(logits: Array, axis: int = -1, temperature: float = 1.0) -> Array:
@@ -50,8 +51,8 @@ def cross_entropy(logits: Array, labels: Array, *, temperature: float = 1.0, red
 
 def _require_distributions(q: Array) -> None:
     sums = q.sum(1)
-    if not ((q >= 0).all() and (np.abs(sums - 1) < 1e-3).all()):
-        raise ValueError(
-            f"expected soft labels of 0 or more that sum to 1 for each input, got a smallest entry of "
-            f"{float(q.min()):g} and sums from {float(sums.min()):g} to {float(sums.max()):g}"
-        )
+    holds = (q >= 0).all() & (np.abs(sums - 1) < 1e-3).all()
+    message = "expected soft labels of 0 or more that sum to 1 for each input"
+    if not can_wait(q) and not holds:
+        message += f", got a smallest entry of {q.min():g} and sums from {sums.min():g} to {sums.max():g}"
+    require(holds, ValueError, message)

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from minigrad.arrays import Array, Seed, as_array, as_floats, is_floating
+from minigrad.arrays import Array, Seed, as_array, as_floats, is_floating, map_tree
 from minigrad.autograd import Tensor, detach
-from minigrad.device import device_of, resolve_device, to_device, to_numpy
-from minigrad.frozen import freeze, remembered
+from minigrad.device import device_of, is_array, resolve_device, to_device, to_numpy
+from minigrad.frozen import freeze, remembered, sealed
+from minigrad.ops import moved
 
 
 @dataclass
@@ -65,11 +66,15 @@ class Module:
         """The output for the batch x, in x's precision and on x's device."""
         if training:
             return self.bind(training=True, rng=self.rng if rng is None else rng)(x, *more)
-        if not isinstance(x, Tensor):
-            x = as_array(x)
-            if self.device != "cpu" and device_of(x) == "cpu":
-                return to_numpy(self.forward(to_device(x, self.device), *more))
-        return self.forward(x, *more)
+        x = x if isinstance(x, Tensor) else as_array(x)
+        if (home := device_of(detach(x))) == self.device or home == self.device_for(x):
+            return self.forward(x, *more)
+        inputs = (moved(a, self.device) if is_array(detach(a)) else a for a in (x, *more))
+        return map_tree(lambda output: moved(output, home), self.forward(*inputs))
+
+    def device_for(self, x: Array) -> str:
+        """Where the work on x is done: on this module's device. One on the CPU that holds no arrays follows x."""
+        return self.device if self.device != "cpu" or self._slots() else device_of(detach(x))
 
     @property
     def treats_inputs_separately(self) -> bool:
@@ -114,6 +119,8 @@ class Module:
             raise TypeError(f"expected each Parameter as an attribute of its own, got a list of them as {name}")
         else:
             super().__setattr__(name, value)
+            if any(part.device != self.device for _, part in _modules_in(name, value)):
+                self.to("cuda")  # the parts of a model share one device
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -134,7 +141,7 @@ class Module:
             return array
         if isinstance(array, Tensor):
             return array.astype(x.dtype)
-        return remembered(array, x.dtype, lambda: freeze(as_floats(array.astype(x.dtype))))
+        return remembered(array, x.dtype, lambda: sealed(as_floats(array.astype(x.dtype))))
 
     # The tree of modules
 
@@ -191,6 +198,8 @@ class Module:
                 given = {name: unused.pop(prefix + name, own) for name, own in value._parameters.items()}
                 for name, array in given.items():
                     _require_shape(prefix + name, array, value._parameters[name])
+                    if device_of(detach(array)) != value.device:
+                        given[name] = moved(array, value.device)
                 vars(twin).update(vars(value))
                 for name, item in value._holders().items():
                     vars(twin)[name] = view(f"{prefix}{name}.", item)

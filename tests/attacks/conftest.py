@@ -5,4 +5,4 @@ from minigrad import models
 
 @pytest.fixture(scope="session")
 def ordinary():
-    return models.pretrained("mnist-ordinary", device="cpu")
+    return models.pretrained("mnist-ordinary")

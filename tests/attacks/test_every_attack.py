@@ -64,7 +64,7 @@ def test_budget_range_mask_and_untouched_arguments(name, seed, dtype, eps, shape
     low, high = rng.uniform(-2, 0, shape).astype(dtype), rng.uniform(0.5, 3, shape).astype(dtype)
     x, mask = rng.uniform(-2, 3, (4, *shape)).astype(dtype).clip(low, high), rng.random((4, *shape)) < 0.7
     mask.reshape(4, -1)[:, 0] = True
-    model = models.mlp(4, input_shape=shape, hidden=[8], rng=seed, device="cpu")
+    model = models.mlp(4, input_shape=shape, hidden=[8], rng=seed)
     y, weights = minigrad.predict(model, x), model.state_dict()
     for array in (x, y, low, high, mask):
         array.flags.writeable = False

@@ -1,5 +1,4 @@
 import itertools
-import sys
 
 import numpy as np
 import pytest
@@ -15,7 +14,6 @@ from defenses.certificates import (
     certified_margins,
     certified_radius,
     certify,
-    certify_smoothed,
     interval_margins,
     lipschitz_bound,
     minimal_distortion,
@@ -27,7 +25,6 @@ from minigrad import nn
 from minigrad.conv import plain_conv2d
 from minigrad.conv.fast import all_methods, convolve
 from minigrad.conv.windows import sweeps
-from tests import strict_cupy
 
 BOUNDING = ["ibp", "crown", "lipschitz"]
 ARCHITECTURES = {
@@ -172,7 +169,7 @@ def test_l2_crown_uses_ball_and_range_together():
 def test_the_bounds_agree_with_pytorch(torch, digits, method):
     from benchmarks.certificates import pytorch_margins, twin
 
-    model = minigrad.models.pretrained("mnist-robust", device="cpu")
+    model = minigrad.models.pretrained("mnist-robust")
     x, y = digits.test.x[:2].astype(float), digits.test.y[:2]
     theirs = pytorch_margins(twin(model).double(), x, y, 0.02, method)
     assert_allclose(certified_margins(model, x, y, 0.02, method), theirs, atol=5e-3)
@@ -283,9 +280,8 @@ def test_edge_cases(method):
 
 @pytest.mark.parametrize("norm", ["inf", 2])
 @pytest.mark.parametrize("name", ["pooling", "convolutions"])
-def test_devices_agree(monkeypatch, name, norm):
-    if minigrad.resolve_device() == "cpu":
-        monkeypatch.setitem(sys.modules, "cupy", strict_cupy.module())
+@pytest.mark.device_only
+def test_devices_agree(name, norm):
     model, x, y = random_case(name, 2, count=2)
 
     def results(x):
@@ -294,9 +290,9 @@ def test_devices_agree(monkeypatch, name, norm):
             certified_radius(model, x, y, norm=norm, tolerance=0.2),
             certify(model, x, y, 0.05, "milp" if norm == "inf" else "crown", norm=norm),
             interval_margins(model, x, y, 0.05, norm=norm),
-            certify_smoothed(model, x, 0.1, samples=100, rng=0).radius,
         ]
 
+    model.to("cpu")
     expected = results(x)
     model.to("cuda")
     for on_gpu, on_cpu in zip(results(minigrad.to_device(x, "cuda")), expected, strict=True):

@@ -1,4 +1,3 @@
-import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +10,12 @@ import minigrad
 import optim
 from defenses import measuring
 from minigrad import models, nn
-from tests import strict_cupy
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.uniform(0.3, 0.7, (12, 6)), RNG.integers(3, size=12)
 
 
-def network(seed=0, device="cpu", extra=()):
+def network(seed=0, device="auto", extra=()):
     layers = nn.Linear(6, 8), *extra, nn.ReLU(), nn.Linear(8, 3)
     return nn.Sequential(*layers).astype(float).initialize(seed).to(device)
 
@@ -120,7 +118,7 @@ def test_fast_fgsm_takes_one_long_step():
     assert defenses.fast_fgsm(0.2).settings_at(1) == (0.2, 1, 0.25)
 
 
-def trained(objective, device="cpu", seed=0, extra=(), **settings):
+def trained(objective, device="auto", seed=0, extra=(), **settings):
     model, optimizer = network(0, device, extra), optim.Lookahead(optim.Adam(0.01), k=2)
     defenses.train(model, X, Y, optimizer, objective, epochs=3, batch_size=6, seed=seed, progress=False, **settings)
     return model.state_dict()
@@ -145,10 +143,9 @@ class TestEveryObjective:
         assert_equal(run(checkpoint=tmp_path / "run"), run())
         assert not np.array_equal(run(seed=1)["0.weight"], run()["0.weight"])
 
-    def test_both_devices_agree(self, make, monkeypatch):
-        if minigrad.resolve_device() == "cpu":
-            monkeypatch.setitem(sys.modules, "cupy", strict_cupy.module())
-        assert_allclose(trained(make(), "cuda")["0.weight"], trained(make())["0.weight"], atol=1e-6)
+    @pytest.mark.device_only
+    def test_both_devices_agree(self, make):
+        assert_allclose(trained(make(), "cuda")["0.weight"], trained(make(), "cpu")["0.weight"], atol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::defenses.CollapseWarning")

@@ -1,5 +1,4 @@
 import itertools
-import sys
 
 import numpy as np
 import pytest
@@ -9,7 +8,6 @@ from scipy import ndimage, special, stats
 import attacks
 import defenses
 import minigrad
-from tests import strict_cupy
 
 IMAGES = np.random.default_rng(0).random((2, 3, 5, 6))
 FILTERS = [defenses.median_smooth, defenses.mean_smooth, lambda x: defenses.non_local_means(x, 3, 3, 0.5)]
@@ -99,9 +97,8 @@ def test_the_adaptive_attack_takes_a_target_and_a_mask(detector, digits, target)
     assert_array_equal(adversarial[..., :4], x[..., :4])
 
 
-def test_both_devices_agree(digits, monkeypatch):
-    if minigrad.resolve_device() == "cpu":
-        monkeypatch.setitem(sys.modules, "cupy", strict_cupy.module())
+@pytest.mark.device_only
+def test_both_devices_agree(digits):
     x, y, results = digits.test.x[:3].astype(float), digits.test.y[:3], []
     for device in ("cpu", "cuda"):
         model = minigrad.models.pretrained("mnist-ordinary", device=device)

@@ -58,7 +58,7 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(digits, tmp_path, monk
 
 
 def trained_in_float64(digits, objective, epochs):
-    model = models.small_cnn(rng=0, device="cpu").astype(float)
+    model = models.small_cnn(rng=0).astype(float)
     defenses.train(
         model, digits.train.x[:71], digits.train.y[:71], optim.Adam(), objective, epochs=epochs, progress=False
     )
@@ -115,7 +115,7 @@ def test_the_model_ends_at_the_slow_weights_with_statistics_measured_there():
 
 @pytest.mark.parametrize("objective", [defenses.ordinary, defenses.Adversarial(0.1, 2)])
 def test_a_nan_stops_training_and_spares_the_model(digits, objective):
-    model = models.mlp(rng=0, device="cpu")
+    model = models.mlp(rng=0)
     before = model[1].weight
     with pytest.raises(defenses.DivergedError, match=r"diverged in epoch 1.*NaN"):
         defenses.train(model, *digits.test, optim.SGD(1e12), objective, epochs=2, progress=False)

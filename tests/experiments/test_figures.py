@@ -5,6 +5,8 @@ from matplotlib.figure import Figure
 from experiments.figures import draw_graph
 from minigrad.autograd import Node, Tensor
 
+pytestmark = pytest.mark.host_only
+
 
 def test_a_graph_runs_from_left_to_right_with_local_derivatives_on_its_arrows():
     a, b = Tensor(np.array(2.0), Node()), Tensor(np.array(5.0), Node())

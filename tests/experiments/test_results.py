@@ -5,6 +5,8 @@ import pytest
 
 from experiments.cli import main
 
+pytestmark = pytest.mark.host_only
+
 RESULTS = Path(__file__).parents[2] / "results"
 
 

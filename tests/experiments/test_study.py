@@ -80,6 +80,7 @@ def test_finals_take_the_best_setting_and_divergence_is_a_result(swept):
     assert traced.trace[0][3] == traced.validation[0][2]  # epoch 2 starts from the slow weights of epoch 1
 
 
+@pytest.mark.host_only
 def test_a_broken_off_sweep_resumes_on_more_workers_with_the_same_results(swept, tmp_path, capsys):
     (tmp_path / "runs").mkdir()
     for file in sorted(swept.glob("runs/*.json"))[:3]:
@@ -90,6 +91,7 @@ def test_a_broken_off_sweep_resumes_on_more_workers_with_the_same_results(swept,
     assert outcomes(tmp_path) == outcomes(swept)
 
 
+@pytest.mark.host_only
 def test_a_grown_grid_runs_what_is_new_and_a_changed_setting_reuses_nothing(swept, tmp_path, capsys):
     (tmp_path / "results.jsonl").write_bytes((swept / "results.jsonl").read_bytes())
     assert sweep(tmp_path, TINY.replace("1e30", "1e30, 1e31"), "--workers", "1") == 0
@@ -130,6 +132,7 @@ def wait_until(condition):
     return value
 
 
+@pytest.mark.host_only
 def test_a_cluster_that_loses_a_worker_in_mid_run_gives_the_same_results(swept, tmp_path):
     distributed = pytest.importorskip("distributed")
     processes, contact, folder = [], tmp_path / "scheduler.json", tmp_path / "client"

@@ -19,6 +19,7 @@ def test_it_trains_saves_and_reports(tmp_path, capsys, monkeypatch, digits):
     assert 0.3 < result["robust_accuracy"] < result["clean_accuracy"]
 
 
+@pytest.mark.host_only
 def test_a_killed_run_resumes_to_the_same_file(tmp_path):
     arguments = [*QUICK, "--epochs", "3", "--output"]
     script = "from experiments.cli import main; main()"

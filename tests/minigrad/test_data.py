@@ -25,6 +25,8 @@ from PIL import Image
 from minigrad import data, hub
 from minigrad.data import cifar, download, idx
 
+pytestmark = pytest.mark.host_only
+
 PIXELS = np.random.default_rng(0).integers(0, 256, (12, 3, 32, 32), np.uint8)
 FLOATS = PIXELS / np.float32(255)
 LABELS = np.arange(12, dtype=np.uint8) % 3

@@ -8,6 +8,8 @@ from numpy.testing import assert_array_equal
 
 from minigrad import data
 
+pytestmark = pytest.mark.host_only
+
 ROWS = "1.5,20,cat\n-2.25,30,dog\n3,41,cat\n4e3,50,dog\n"
 CLEAN = "length,mass,kind\n" + ROWS
 X = [[-2.25, 30], [1.5, 20], [3, 41], [4000, 50]]

@@ -37,7 +37,7 @@ def test_one_call_loads_every_layer(tmp_path, dtype):
     x = np.random.default_rng(0).random((5, 1, 8, 8))
     model(x, training=True)
     minigrad.save(model, tmp_path / "new" / "model.safetensors")
-    loaded = minigrad.load(tmp_path / "new" / "model.safetensors", device="cpu")
+    loaded = minigrad.load(tmp_path / "new" / "model.safetensors")
     assert repr(loaded) == repr(model)
     assert_array_equal(loaded(x), model(x))
 

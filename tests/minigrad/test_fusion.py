@@ -52,7 +52,7 @@ def test_a_folded_batch_norm_never_goes_stale(name):
 @pytest.mark.parametrize("training", [False, True])
 @pytest.mark.parametrize(
     ("make", "shape"),
-    [(chain, (61, 3, 33, 36)), (lambda: used(models.resnet((1, 1), 7, device="cpu")), (81, 3, 37, 33))],
+    [(chain, (61, 3, 33, 36)), (lambda: used(models.resnet((1, 1), 7)), (81, 3, 37, 33))],
 )
 def test_a_split_batch_gives_pytorchs_values_gradients_and_statistics(make, shape, training):
     torch = pytest.importorskip("torch")
@@ -99,9 +99,9 @@ def test_resnets_have_torchvisions_published_size(make, count):
 
 
 def test_a_resnet_is_saved_with_its_architecture(tmp_path):
-    model = used(models.resnet((1, 2), 3, stem="cifar", channels=1, normalize=([0.5], [0.2]), device="cpu"))
+    model = used(models.resnet((1, 2), 3, stem="cifar", channels=1, normalize=([0.5], [0.2])))
     minigrad.save(model, tmp_path / "model")
-    loaded, x = minigrad.load(tmp_path / "model", device="cpu"), np.random.default_rng(0).random((2, 1, 8, 8))
+    loaded, x = minigrad.load(tmp_path / "model"), np.random.default_rng(0).random((2, 1, 8, 8))
     assert "layer2.0.downsample.1.running_var" in loaded.state_dict()
     assert_array_equal(loaded(x), model(x))
 
@@ -121,7 +121,7 @@ def test_layers_with_unfit_names_or_shapes():
 
 
 def test_a_slice_keeps_its_names_and_a_residual_its_shortcut():
-    model = models.resnet((1,), 3, device="cpu")
+    model = models.resnet((1,), 3)
     assert set(model[:-1].state_dict()) == set(model.state_dict()) - {"fc.weight", "fc.bias"}
     with pytest.raises(TypeError, match="shortcut"):
         model.layer1[0][:]

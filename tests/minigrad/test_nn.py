@@ -69,7 +69,7 @@ def test_a_whole_network_matches_finite_differences():
 
 def test_a_batch_in_chunks_equals_its_inputs_one_by_one(digits):
     model, x, y = (
-        models.small_cnn(rng=0, device="cpu").astype(float),
+        models.small_cnn(rng=0).astype(float),
         digits.test.x[:71].astype(float),
         digits.test.y[:71],
     )
@@ -138,8 +138,8 @@ def test_the_summary():
 
 
 def test_initialisation_is_seeded_and_has_pytorchs_range():
-    weight = models.mlp(rng=1, device="cpu")[1].weight
-    assert_array_equal(weight, models.mlp(rng=1, device="cpu")[1].weight)
+    weight = models.mlp(rng=1)[1].weight
+    assert_array_equal(weight, models.mlp(rng=1)[1].weight)
     assert_allclose([weight.min(), weight.max()], [-1 / 28, 1 / 28], rtol=1e-3)
 
 

@@ -9,6 +9,8 @@ from scipy import special
 import minigrad
 from minigrad import check_grad, grad, vjp
 
+pytestmark = pytest.mark.host_only
+
 OF_ONE = {
     "negative": lambda x: -x,
     "powers": lambda x: x**3 + 2**x + abs(x) ** 0.5 + np.square(x),

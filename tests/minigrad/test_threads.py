@@ -13,6 +13,8 @@ from minigrad import models
 from minigrad.processes import Helpers
 from minigrad.threads import chunks, run_all
 
+pytestmark = pytest.mark.host_only
+
 
 @given(st.integers(0, 20_000), st.integers(1, 200_000), st.floats(1, 64))
 def test_chunks_cover_each_input_once(count, features, growth):

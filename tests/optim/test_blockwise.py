@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import optim
 from optim.optimizer import Rule
 
+pytestmark = pytest.mark.host_only
+
 MANY = 1_000_003
 
 

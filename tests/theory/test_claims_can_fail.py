@@ -16,6 +16,8 @@ from theory.claims.convergence import as_smooth_problem, squared_gradients
 from theory.claims.lookahead import UNIT, lookahead_sgd
 from theory.claims.registry import at_least, at_most, equal, mean_of
 
+pytestmark = pytest.mark.host_only
+
 QUICK = {
     "gda": {},
     "gda-alt": {},

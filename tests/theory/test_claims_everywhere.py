@@ -13,6 +13,8 @@ from theory.claims import CLAIMS
 from theory.claims.convergence import as_smooth_problem
 from theory.margins import logistic_loss
 
+pytestmark = pytest.mark.host_only
+
 
 def reals(low, high):
     """Rounded, because a subnormal number tests floating point and not the claim."""

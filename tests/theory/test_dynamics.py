@@ -8,6 +8,8 @@ import optim
 from theory import jacobian, spectral_radius, spectrum
 from theory.dynamics import lookahead_eigenvalues
 
+pytestmark = pytest.mark.host_only
+
 EQUILIBRIUM = (np.array([1.0, -2.0]), np.array([0.5]))
 HESSIAN = np.array([[1, 0, 2], [0, 0.6, -1], [-2, 1, 0.5]])
 

@@ -24,6 +24,8 @@ from theory.claims import CLAIMS
 from theory.claims.lookahead import SPREAD, UNIT
 from theory.nonconvex import StepTradeOff
 
+pytestmark = pytest.mark.host_only
+
 
 def test_the_equal_risk_race():
     race = SPREAD.equal_risk_race(1000, 0.1, 5, 0.5)

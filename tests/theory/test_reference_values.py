@@ -9,6 +9,8 @@ import pytest
 import optim
 from theory.claims import CLAIMS, ERRATA
 
+pytestmark = pytest.mark.host_only
+
 # For each comparison in turn: its prediction; or (bound, measurement) as a list; or None to leave it out.
 REFERENCES = [
     ("xent", {}, [2.407606]),
