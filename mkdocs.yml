@@ -37,7 +37,7 @@ nav:
   - Course:
       - Lessons: examples/README.md
       - map.md
-  - Your own work: [own-models.md, data.md, files.md]
+  - Your own work: [own-models.md, data.md, files.md, gpu.md]
   - Attacking: [attacks.md, evaluating.md, certificates.md]
   - Defending: [training.md, defenses.md, optimizers.md, sweeps.md, study.md]
   - Mathematics: [theory.md, claims.md, errata.md]

@@ -71,7 +71,7 @@ class Norm:
         return delta * divide(radius, np.maximum(self.size(delta), radius))
 
     def sample(self, like: Array, rng: np.random.Generator) -> Array:
-        """Uniform draws from the unit ball (Barthe et al. 2005), made on the host so that a seed means one thing."""
+        """Uniform draws from the unit ball (Barthe et al. 2005)."""
         powers = rng.gamma(1 / self.p, size=like.shape)
         total = each(flat(powers).sum(1) + rng.exponential(size=len(like)), like)
         return beside(rng.choice([-1, 1], like.shape) * (powers / total) ** (1 / self.p), like)

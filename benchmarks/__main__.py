@@ -18,7 +18,8 @@ import optim
 from benchmarks import pytorch
 from benchmarks.memory import peak_megabytes
 from benchmarks.networks import NETWORKS
-from benchmarks.timing import Seconds, race, seconds_of
+from benchmarks.timing import Seconds, race, seconds_of, wait_for_gpu
+from minigrad.device import rounds_to_tf32
 
 WORKS = ["inference", "PGD", "training", "adversarial"]
 EPS, STEP_SIZE, RATE = 8 / 255, 2 / 255, 1e-4
@@ -33,6 +34,7 @@ class TimedSGD(optim.SGD):
     def step(self, state: optim.State, gradient: Callable) -> optim.State:
         started = time.perf_counter()
         state = super().step(state, gradient)
+        wait_for_gpu()
         STEP_TIMES.append(time.perf_counter() - started)
         return state
 
@@ -44,6 +46,8 @@ def our_job(
     work: str, model: minigrad.nn.Module, x: np.ndarray, y: np.ndarray, steps: int, repeats: int, warm: bool
 ) -> Job:
     """With `warm`, training takes one step before the timed ones, as PyTorch's has."""
+
+    x = minigrad.to_device(x, model.device)
 
     def train() -> Seconds:
         objective = defenses.ordinary if work == "training" else defenses.Adversarial(EPS, steps, STEP_SIZE, ramp=0)
@@ -69,7 +73,9 @@ def their_jobs(
     is_fixed = work in ("inference", "PGD")
     for mode in pytorch.MODES:
         twin, images, labels = pytorch.twin(model, mode, fold=is_fixed), pytorch.images(x, mode), torch.from_numpy(y)
-        twin = torch.compile(twin) if compiled else twin
+        twin, images, labels = (part.to(model.device) for part in (twin, images, labels))
+        if compiled:
+            twin = torch.compile(twin, mode="default" if model.device == "cpu" else "reduce-overhead")  # CUDA graphs
         if not is_fixed:
             optimizer = torch.optim.SGD(twin.parameters(), RATE, momentum=0.9, fused=True)
             attack = (EPS, steps, STEP_SIZE) if work == "adversarial" else None
@@ -96,7 +102,7 @@ def repeated(job: Job, repeats: int) -> Job:
 
 def cell(network: str, work: str, batch: int, options: argparse.Namespace) -> str:
     model, shape = NETWORKS[network]()
-    model, rng = model.initialize(0).to("cpu"), np.random.default_rng(0)
+    model, rng = model.initialize(0).to(options.device), np.random.default_rng(0)
     if work in ("training", "adversarial") and batch * math.prod(shape[1:]) > MOST_PIXELS:
         return "too large"
     if work in ("training", "adversarial") and batch == 1 and network.endswith("stem"):
@@ -119,7 +125,8 @@ def cell(network: str, work: str, batch: int, options: argparse.Namespace) -> st
     ours = our_job(work, model, x, y, steps, repeats, warm=seconds[best] < 12)
     result = race(ours, {best: repeated(peers[best], repeats)}, rounds, warm_up=seconds[best] < 0.5)
     details = f"<br>{result}".replace(" | ", ", ") if options.times else ""
-    return f"**{result.ratio:.1f}×** {our_memory:.0f} / {memory[best]:.0f} MB{details}"
+    megabytes = f" {our_memory:.0f} / {memory[best]:.0f} MB" if options.device == "cpu" else ""
+    return f"**{result.ratio:.1f}×**{megabytes}{details}"
 
 
 def main() -> None:
@@ -131,13 +138,20 @@ def main() -> None:
     parser.add_argument("--seconds", default=2.0, type=float, help="how long to race for each cell")
     parser.add_argument("--times", action="store_true", help="also print the times, and PyTorch's mode")
     parser.add_argument("--compile", action="store_true", help="race torch.compile, which needs a C++ compiler")
+    parser.add_argument("--device", default="cpu", type=minigrad.resolve_device, help="cpu or cuda")
     options = parser.parse_args()
     warnings.simplefilter("ignore", defenses.CollapseWarning)  # there is nothing to learn from noise
     torch.set_flush_denormal(True)
 
-    kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
-    print(f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads; BLAS kernels {kernels}")
-    print("Each cell: PyTorch's time over ours, then our peak memory / PyTorch's\n")
+    if options.device == "cpu":
+        kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
+        print(f"PyTorch {torch.__version__} on {torch.get_num_threads()} threads; BLAS kernels {kernels}")
+        print("Each cell: PyTorch's time over ours, then our peak memory / PyTorch's\n")
+    else:
+        cudnn, tf32 = torch.backends.cudnn, rounds_to_tf32(options.device)
+        cudnn.benchmark, cudnn.allow_tf32, torch.backends.cuda.matmul.allow_tf32 = True, tf32, tf32
+        print(f"PyTorch {torch.__version__} with cuDNN {cudnn.version()} on {torch.cuda.get_device_name()}")
+        print(f"Each cell: PyTorch's time over ours, both {'with' if tf32 else 'without'} TF32\n")
     print(f"| network | batch | {' | '.join(options.work)} |\n{'| --- ' * (2 + len(options.work))}|")
     for network in (name for name in NETWORKS if name.endswith(tuple(options.networks))):
         for batch in options.batch:

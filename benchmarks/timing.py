@@ -28,9 +28,16 @@ class Seconds(float):
     """What a contender returns if it has timed itself."""
 
 
+def wait_for_gpu() -> None:
+    """Calls return before a GPU has done their work. CuPy and PyTorch share the context, so this waits for both."""
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+
+
 def seconds_of(run: Callable[[], object]) -> float:
     started = time.perf_counter()
     result = run()
+    wait_for_gpu()
     return result if isinstance(result, Seconds) else time.perf_counter() - started
 
 

@@ -1,4 +1,4 @@
-"""Random changes that leave an image's class as it is. Draws are made on the host, so a seed suits either device."""
+"""Random changes that leave an image's class as it is."""
 
 from dataclasses import dataclass, replace
 

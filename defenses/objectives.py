@@ -72,5 +72,5 @@ class GaussianNoise:
 
 
 def gaussian(like: Array, sigma: float, rng: np.random.Generator) -> Array:
-    """Draws from N(0, σ²), made on the host so that a seed means the same on either device."""
+    """Draws from N(0, σ²), shaped like `like` and on its device."""
     return beside(sigma * rng.standard_normal(like.shape, np.float32), like)

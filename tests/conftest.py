@@ -2,10 +2,12 @@ import os
 import sys
 
 import matplotlib
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
 import minigrad
+from minigrad.device import device_of
 
 matplotlib.use("agg")
 settings.register_profile(
@@ -38,6 +40,17 @@ def pytest_configure(config):
         sys.modules["cupy"] = strict_cupy.cupy
     if device != "cpu":
         minigrad.nn.Module.device = minigrad.resolve_device("cuda")  # so that layers built by hand start there too
+        for name in ("assert_allclose", "assert_array_equal"):
+            setattr(np.testing, name, fetching(getattr(np.testing, name)))
+
+
+def fetching(compare):
+    """The comparison for arrays on either device, such as a model's weights."""
+
+    def fetch(x):
+        return list(map(fetch, x)) if isinstance(x, list) else x if device_of(x) == "cpu" else x.get()
+
+    return lambda *arguments, **settings: compare(*map(fetch, arguments), **settings)
 
 
 def pytest_collection_modifyitems(config, items):

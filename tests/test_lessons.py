@@ -56,6 +56,7 @@ def test_the_gallery_has_each_lesson_in_order_with_its_question_and_picture():
         assert f"(gallery/{name}.webp)" in row and f"({number:02}_{name}.py)" in row and question in row
 
 
+@pytest.mark.long
 def test_only_the_robust_network_withstands_the_attack(run):
     numbers = run("quickstart")
     (clean, attacked), (robust_clean, robust_attacked) = numbers("ordinary"), numbers("robust")
@@ -78,6 +79,7 @@ def test_larger_tiles_take_fewer_products_and_lose_digits(run):
     assert numbers("32 to 32")[-1] < 1e-4
 
 
+@pytest.mark.long
 def test_two_levels_turn_a_photograph_into_a_toaster(run):
     in_cache = pytest.importorskip("huggingface_hub").try_to_load_from_cache
     for repository, file, commit in (hub.WEIGHTS, hub.CLASS_NAMES):
@@ -158,6 +160,7 @@ def test_the_race_depends_on_the_curvatures(run):
     assert all(bound / 10 < value < bound for value, bound in zip(measured, bounds, strict=True))
 
 
+@pytest.mark.host_only
 def test_the_sweep_chooses_the_rate_that_learns(run):
     numbers = run("lookahead_in_training", r"γ (\d[\d.e-]*)")
     for name in ("Adam", "LA-Adam"):
@@ -201,6 +204,7 @@ def test_safety_has_a_price(run):
     assert numbers("Worst risk within W2")[0] < numbers("Worst risk within W1")[0] < numbers("Worst risk within W1")[1]
 
 
+@pytest.mark.long
 def test_the_minimising_attacks_are_the_nearest_in_their_own_norm(run):
     numbers = run("attack_gallery")
     (one_step, reach), (many_steps, same_reach) = numbers("Our FGSM"), numbers("Our PGD")
@@ -216,6 +220,7 @@ def test_queries_buy_success(run):
     assert shares("Square")[-1] > size(90, 60)
 
 
+@pytest.mark.long
 def test_disguises_fool_only_the_textbook_attack(run):
     shares = run("honest_evaluation", r"(\d+)%")
     for name in ("logits", "cold softmax", "inputs in 3 bits"):
@@ -223,17 +228,20 @@ def test_disguises_fool_only_the_textbook_attack(run):
         assert textbook > 70 and evaluate == 0
 
 
+@pytest.mark.long
 def test_distillation_and_squeezing_fail(run):
     numbers = run("defenses_that_fail")
     assert numbers("attacks.evaluate") == [0, 0]
     assert numbers("distilled: ")[-1] > size(90, 60)
 
 
+@pytest.mark.long
 def test_capacity_decides_how_robust_a_network_gets(run):
     results = run("adversarial_training")("ε ramps up")
     assert results[1] < 20 and results[-2] > size(70, 30)
 
 
+@pytest.mark.long
 def test_certified_exact_and_attacked_are_in_order(run):
     numbers = run("certification")
     assert 0 <= numbers("The true minimum")[0] < 20

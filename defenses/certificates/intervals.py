@@ -16,8 +16,10 @@ from defenses.certificates.steps import Affine, Dense, Flatten, Rescale, Step, a
 from minigrad.arrays import Array
 from minigrad.autograd import detach
 from minigrad.checks import Bounds, checked_inputs, checked_labels, number_in
+from minigrad.device import device_of, to_device
 from minigrad.inference import Model
-from minigrad.nn import one_hot
+from minigrad.nn import Module, one_hot
+from minigrad.ops import moved
 
 
 def interval_margins(
@@ -28,12 +30,13 @@ def interval_margins(
     This is for training: it is differentiable in the weights, and computes in the precision of x with no allowance
     for rounding. `certify` gives proofs. Batch norm counts with its running statistics, and dropout as the identity.
     """
-    x = checked_inputs(x, bounds)
+    home, x = device_of(x), checked_inputs(x, bounds)
+    x = to_device(x, model.device_for(x)) if isinstance(model, Module) else x
     box = Box.around(Region.around(x, number_in("eps", eps), named_norm(norm, (math.inf, 2)).p, bounds))
     steps, head = steps_of(model, x)
     for step in steps:
         box = box.through(step)
-    return box.through(Margins.of(head, checked_labels(y, len(x)))).lower
+    return moved(box.through(Margins.of(head, checked_labels(y, len(x)))).lower, home)
 
 
 @dataclass(frozen=True, eq=False)

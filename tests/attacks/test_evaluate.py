@@ -63,6 +63,7 @@ def faked(model):
 
 
 @pytest.mark.parametrize("trick", list(faked(abs)))
+@pytest.mark.long
 def test_faked_robustness_is_exposed_and_named(ordinary, digits, trick):
     model, sign = faked(ordinary)[trick]
     report = attacks.evaluate(model, digits.test.x[:20], digits.test.y[:20], 0.3)
@@ -91,6 +92,7 @@ def test_a_coin_flip_is_not_counted_as_robust():
     assert abs(report.robust_accuracy - 0.611) < 0.04  # Φ(0.8/√8)
 
 
+@pytest.mark.long
 def test_it_is_stronger_than_pgd_on_the_robust_model(digits):
     model, x, y = models.pretrained("mnist-robust"), digits.test.x[60:100], digits.test.y[60:100]
     under_pgd = minigrad.accuracy(model, attacks.pgd(model, x, y, 0.3, 40, 0.01, rng=0), y)

@@ -51,7 +51,7 @@ def random_case(name, seed, count=4, dtype=np.float32):
     state = {key: rng.normal(0, 0.6, value.shape) for key, value in model.state_dict().items()}
     model.load_state_dict({key: np.abs(value) + 0.1 if "var" in key else value for key, value in state.items()})
     x = rng.uniform(-0.2, 1.2, (count, 1, 6, 6)).clip(0, 1).astype(dtype)
-    model[-1].bias = model[-1].bias - model(rng.random((20, 1, 6, 6))).mean(0)
+    model[-1].bias = minigrad.to_numpy(model[-1].bias) - model(rng.random((20, 1, 6, 6))).mean(0)
     return model, x, minigrad.predict(model, x)
 
 
@@ -119,7 +119,7 @@ def distance_by_trying_every_pattern(model, x, y):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_exact_distance_is_that_of_brute_force(seed):
     model, x = nn.Sequential(nn.Linear(4, 5), nn.ReLU(), nn.Linear(5, 3)).initialize(seed), np.full((1, 4), 0.5)
-    model[-1].bias = model[-1].bias - model(x)[0]
+    model[-1].bias = minigrad.to_numpy(model[-1].bias) - model(x)[0]
     x = np.random.default_rng(seed).random((2, 4))
     y = minigrad.predict(model, x)
     truth = [distance_by_trying_every_pattern(model, *case) for case in zip(x, y, strict=True)]
@@ -153,7 +153,7 @@ def test_out_of_time_gives_a_bracket_and_no_certificate():
 def test_a_linear_model_gets_its_true_radius(method, norm, dual):
     model, x = nn.Sequential(nn.Linear(5, 2, rng=0)), np.random.default_rng(0).normal(size=(6, 5))
     y = minigrad.predict(model, x)
-    truth = margins_at(model, x, y).max(1) / np.linalg.norm(model[0].weight[0] - model[0].weight[1], dual)
+    truth = margins_at(model, x, y).max(1) / float(np.linalg.norm(model[0].weight[0] - model[0].weight[1], dual))
     assert_allclose(certified_radius(model, x, y, method, norm=norm, bounds=None, tolerance=1e-6), truth, rtol=1e-5)
     assert not certified_radius(model, x, 1 - y, method, norm=norm, bounds=None).any()
 
@@ -184,7 +184,8 @@ def test_interval_margins_are_differentiable(name, norm):
         return (interval_margins(model.bind(weights, training=True), x, y, 0.05, norm=norm) ** 2).sum()
 
     weights, rng = model.astype(np.float64).parameters(), np.random.default_rng(0)
-    direction, gradient = {k: rng.normal(size=w.shape) for k, w in weights.items()}, minigrad.grad(loss)(weights)
+    direction = {k: minigrad.to_device(rng.normal(size=w.shape), model.device) for k, w in weights.items()}
+    gradient = minigrad.grad(loss)(weights)
     ahead, behind = (loss({k: w + h * direction[k] for k, w in weights.items()}) for h in (1e-7, -1e-7))
     assert_allclose(sum((gradient[k] * direction[k]).sum() for k in weights), (ahead - behind) / 2e-7, rtol=1e-4)
 
@@ -205,12 +206,14 @@ def test_the_allowance_covers_every_way_to_convolve(kernel, stride, channels, ba
     layer = nn.Conv2d(channels, 32, kernel, stride, 1, bias=False, rng=0)
     shape = (3, channels, 14, 14)  # a few large values among zeros, whose error spills over to their neighbours
     x = (background + rng.lognormal(0, 3, shape) * (rng.random(shape) < 0.1 / channels)).astype(np.float32)
+    x = minigrad.to_device(x, layer.device)
     precise, weight = x.astype(float), layer.weight.astype(float)
     exact, box = plain_conv2d(precise, weight, None, stride, 1), Box(precise, 0 * precise)
     for method in all_methods(*sweeps(shape, kernel, stride, 1), channels, 32):
         error = np.abs(convolve(x, layer.weight, None, method) - exact)
         assert (
-            error <= method_error(method, weight, box, np.full((3, 1, 1, 1), channels), unit) + 1e-13 * x.max()
+            error
+            <= method_error(method, weight, box, np.full_like(precise[:, :1, :1, :1], channels), unit) + 1e-13 * x.max()
         ).all()
     allowance = rounding_error(steps_of(layer, precise)[0][0], box, unit)
     for copies in (1, 2, 30):
@@ -299,6 +302,7 @@ def test_devices_agree(name, norm):
         assert_allclose(on_gpu.get(), on_cpu, rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.host_only
 def test_the_allowance_covers_a_folded_batch_norm():
     rng = np.random.default_rng(0)
     model = nn.Sequential(nn.Conv2d(16, 16, 3, padding=1, rng=0), nn.BatchNorm2d(16))

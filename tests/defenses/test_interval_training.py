@@ -12,7 +12,7 @@ from minigrad import models, nn
 @pytest.mark.parametrize(("progress", "eps", "kappa"), [(0, 0, 1), (0.125, 0.025, 0.8), (0.5, 0.2, 0.2), (1, 0.2, 0.2)])
 def test_the_loss_of_a_linear_model_is_its_exact_worst_case(progress, eps, kappa):
     model, x, y = nn.Linear(3, 2, rng=0).astype(float), np.array([[0.3, 0.5, 0.6]]), np.array([0])
-    corner = x + eps * np.sign(model.weight[1] - model.weight[0])
+    corner = x + eps * minigrad.to_numpy(np.sign(model.weight[1] - model.weight[0]))
     expected = -np.log(softmax(model(np.vstack([x, corner])), 1)[:, 0]) @ [kappa, 1 - kappa]
     objective = defenses.IntervalBounds(0.2, ramp=0.5, final_kappa=0.2)
     assert_allclose(objective(model, defenses.Batch(x, y, (0, 1), progress, None))[0], expected)
@@ -26,6 +26,7 @@ def test_its_gradient():
     )
 
 
+@pytest.mark.long
 def test_training_makes_a_network_certifiable(digits):
     shares = []
     for objective in (defenses.ordinary, defenses.IntervalBounds(0.11)):

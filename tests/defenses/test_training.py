@@ -12,6 +12,7 @@ import optim
 from minigrad import models, nn
 
 
+@pytest.mark.long
 def test_adversarial_training_withstands_what_breaks_ordinary_training(digits):
     x, y, robust = digits.test.x[:300], digits.test.y[:300], []
     for objective in (defenses.ordinary, defenses.Adversarial(0.2, 3)):
@@ -65,12 +66,14 @@ def trained_in_float64(digits, objective, epochs):
     return model.state_dict()
 
 
+@pytest.mark.host_only
 def test_helper_processes_change_no_bit(digits):
     with threadpool_limits(1):
         alone = trained_in_float64(digits, defenses.Adversarial(0.1, 1), 100)
     assert_equal(trained_in_float64(digits, defenses.Adversarial(0.1, 1), 100), alone)
 
 
+@pytest.mark.host_only
 def test_unequal_pieces_of_a_batch_add_up_to_the_whole(digits):
     in_pieces = trained_in_float64(digits, defenses.ordinary, 30)
     for key, array in trained_in_float64(digits, lambda *both: defenses.ordinary(*both), 30).items():

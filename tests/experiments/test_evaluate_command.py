@@ -35,6 +35,7 @@ def test_mistakes(capsys, arguments, message):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.long
 def test_certify_brackets_the_true_accuracy(capsys):
     arguments = ["evaluate", "mnist-ordinary", "--count", "8", "--eps", "0.03", "--certify"]
     assert main([*arguments, "--json"]) == 0

@@ -66,6 +66,7 @@ def hinted(text):
     return text.rpartition(": minigrad ")[2].strip()
 
 
+@pytest.mark.long
 def test_colour_images_of_an_odd_size_need_no_options_and_the_hint_works(command):
     paint("my photos", ["blue", "lime", "red"])
     text = command(f"train --data 'my photos' {QUICK} --crop 1 --flip --validation 0.2 --count 4 --output 'a b/'")

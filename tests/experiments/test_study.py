@@ -66,6 +66,7 @@ def swept(tmp_path_factory):
     return folder
 
 
+@pytest.mark.host_only
 def test_finals_take_the_best_setting_and_divergence_is_a_result(swept):
     results = outcomes(swept)
     assert len(results) == 8
@@ -100,6 +101,7 @@ def test_a_grown_grid_runs_what_is_new_and_a_changed_setting_reuses_nothing(swep
     assert not finished(Study.of(store.source | {"eps": 0.06}), store)
 
 
+@pytest.mark.host_only
 def test_the_content_of_the_data_is_part_of_a_run_and_its_place_is_not(tmp_path, digits, capsys):
     text = TINY.replace('"digits"', '"mine"').split("optimizer")[0] + 'optimizer = "adam"'
     for name, start, new in (("a.npz", 0, 1), ("b.npz", 0, 0), ("b.npz", 1, 1)):
@@ -108,6 +110,7 @@ def test_the_content_of_the_data_is_part_of_a_run_and_its_place_is_not(tmp_path,
         assert json.loads(capsys.readouterr().out)["new"] == new
 
 
+@pytest.mark.host_only
 def test_sweeps_on_two_data_sets_can_share_a_folder_at_the_same_time(tmp_path, digits):
     study = Study.of({"data": ["a", "b"], "optimizer": "sgd", "model": "mlp", "validation_size": 10, "epochs": 1})
     data = Dataset(*(Split(x[:40], y[:40]) for x, y in (digits.train, digits.test)))
@@ -244,7 +247,7 @@ def test_the_three_extrapolations_differ_and_measuring_leaves_training_alone(dig
     runs = [replace(run, extrapolate=name) for name in ("fresh-batch", "previous-gradient")]
     with threadpool_limits(1):  # gives this process its threads back
         results = [
-            training.execute(r, training.split(digits, r), "cpu") for r in (*runs, run, replace(run, trace_steps=2))
+            training.execute(r, training.split(digits, r), "auto") for r in (*runs, run, replace(run, trace_steps=2))
         ]
     assert len({str(result.validation) for result in results}) == 3
     assert results[-1].validation == results[-2].validation
@@ -315,6 +318,7 @@ def test_the_report_tells_the_batch_from_lookahead(tmp_path):
 
 
 @pytest.mark.parametrize("kept", [0, 3, 8])
+@pytest.mark.host_only
 def test_a_report_needs_only_the_compact_file_and_says_what_is_missing(swept, tmp_path, capsys, kept):
     header, *lines = (swept / "results.jsonl").read_text().splitlines()
     lines.sort(key=lambda line: json.loads(line)["settings"]["final"])
@@ -333,6 +337,7 @@ def test_a_report_needs_only_the_compact_file_and_says_what_is_missing(swept, tm
     ("old", "new", "message"),
     [('"format_version":1', '"format_version":2', "a newer minigrad"), ('"trained"', '"=A1"', "line")],
 )
+@pytest.mark.host_only
 def test_a_damaged_or_newer_file_is_named(swept, tmp_path, capsys, old, new, message):
     (tmp_path / "results.jsonl").write_text((swept / "results.jsonl").read_text().replace(old, new))
     assert main(["report", str(tmp_path)]) == 1
@@ -340,6 +345,6 @@ def test_a_damaged_or_newer_file_is_named(swept, tmp_path, capsys, old, new, mes
 
 
 def test_traced_weights_get_batch_norm_statistics_of_their_own(digits):
-    model, run = nn.Sequential(nn.BatchNorm2d(1), nn.Flatten(), nn.Linear(784, 10)).to("cpu"), Run(batch_size=8)
+    model, run = nn.Sequential(nn.BatchNorm2d(1), nn.Flatten(), nn.Linear(784, 10)), Run(batch_size=8)
     measured = training._with_own_statistics(model, defenses.Adversarial(0, 1), digits.train, run)
     assert_allclose(measured.state_dict()["0.running_mean"], digits.train.x[:8].mean(), rtol=1e-5)

@@ -21,6 +21,7 @@ def test_a_second_backward_pass_equals_the_first():
     assert [pullback(np.array(1.0)), pullback(np.array(1.0))] == [36, 36]
 
 
+@pytest.mark.host_only
 def test_a_chain_of_100_000_operations():
     def f(x):
         for _ in range(100_000):

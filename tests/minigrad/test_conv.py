@@ -93,6 +93,7 @@ def test_a_kernel_larger_than_the_input(make, stride):
         make(stride)(np.ones((1, 1, 2, 2)))
 
 
+@pytest.mark.host_only
 def test_transformed_kernels_never_go_stale():
     layer, x = nn.Conv2d(16, 16, 3, bias=False, rng=0), np.random.default_rng(0).random((8, 16, 8, 8), np.float32)
     before, weight = layer(x), 2 * layer.weight

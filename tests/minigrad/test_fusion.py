@@ -140,6 +140,7 @@ def test_a_forward_from_a_mixin_sees_the_whole_batch():
 
 
 @pytest.mark.parametrize("shape", [(1, 128, 40, 40), (2, 256, 12, 12)])
+@pytest.mark.host_only
 def test_spare_cores_change_no_bit(shape):
     layer, x = nn.Conv2d(shape[1], 256, 3, padding=1, rng=0), np.random.default_rng(0).random(shape, np.float32)
     with threadpool_limits(1):
