@@ -62,6 +62,7 @@ def pgd(
     *,
     norm: NormName = "inf",
     random_start: bool = True,
+    start: Array = None,
     restarts: int = 1,
     raw_gradient: bool = False,
     keep_best: bool = True,
@@ -73,6 +74,7 @@ def pgd(
     as in Yu's lecture, and so stalls where the model is confident. `step_size` is 2.5·ε/steps unless given,
     and four times that under ℓ1, where the projection takes most of a step back.
 
+    A `start`, projected likewise, takes the place of the random one.
     Each input gets the best point of all steps and `restarts` runs. Without `keep_best`, it gets the last
     point of a single run, which is cheaper, and is what training uses.
     (Madry et al. 2018, "Towards Deep Learning Models Resistant to Adversarial Attacks".)
@@ -90,8 +92,8 @@ def pgd(
         # Cross-entropy is log(1 + exp(±log-odds)), so its gradient is this one times a sigmoid.
         return size * (each(sigmoid(sign * log_odds), gradient) * gradient if raw_gradient else metric.ascent(gradient))
 
-    search = _Ascent(eps, metric, steps, step, random_start, restarts)
-    return attack_in_chunks(search.best_point if keep_best else search.last_point, model, x, y, options)
+    search = _Ascent(eps, metric, steps, step, random_start and start is None, restarts)
+    return attack_in_chunks(search.best_point if keep_best else search.last_point, model, x, y, options, start=start)
 
 
 def bim(
@@ -124,17 +126,20 @@ class _Ascent:
     def __post_init__(self) -> None:
         if whole_number("restarts", self.restarts) > 1 and not self.random_start:
             raise ValueError(
-                f"expected random starts, as pgd has, with restarts={self.restarts}; all runs would be alike"
+                f"expected random starts, as pgd has by default, with restarts={self.restarts}; all runs would be alike"
             )
 
     def last_point(self, task: Task, best: Best | None = None) -> Array:
         ball = Ball(task, self.eps, self.norm)
-        point = ball.sample(task.rng) if self.random_start else task.x
+        if self.random_start:
+            point = ball.sample(task.rng)
+        else:
+            point = task.x if task.start is None else ball.project(task.start)
         for t in range(self.steps):
             logits, loss, gradient = task.gradient(point, task.goal.log_odds)
             if not t:
                 first_gradient = gradient
-            if best and (t or self.random_start):
+            if best and point is not task.x:
                 best.offer(task, point, task.goal.reached(logits), loss)
             point = ball.project(point + self.step(loss, ball.usable(task, gradient, point)))
         if best:

@@ -7,11 +7,21 @@ import numpy as np
 from attacks.norms import Linf, Norm, clip, each
 from attacks.task import Task
 from minigrad.arrays import Array
+from minigrad.checks import Bounds
+from minigrad.device import beside, to_numpy
 
 
 def rounding_slack(x: Array, eps: float) -> Array:
     """How far rounding may move each feature of x + δ. A ball leaves room for it, so no result is outside by a hair."""
     return float(np.finfo(x.dtype).eps) * (0.501 * np.abs(x) + 2 * eps)
+
+
+def near_middle(x: Array, bounds: Bounds, rng: np.random.Generator) -> Array:
+    """Points shaped like x, with each feature drawn uniformly from the middle 40% of its range."""
+    if bounds is None or not all(np.isfinite(to_numpy(limit)).all() for limit in bounds):
+        raise ValueError(f"expected finite bounds to start from their middle, got {bounds}")
+    low, high = (beside(limit, x) for limit in bounds)
+    return low + (high - low) * (0.5 + 0.2 * Linf().sample(x, rng))
 
 
 class Ball:

@@ -9,7 +9,7 @@ import numpy as np
 import attacks
 from attacks.norms import named_norm
 from attacks.task import Options, Task, attack_in_chunks
-from attacks.threat import Ball
+from attacks.threat import Ball, near_middle
 from defenses.ascent import ascend
 from defenses.objectives import Batch, gaussian, ordinary
 from minigrad.arrays import Array
@@ -70,9 +70,13 @@ class Adversarial(_UnderAttack):
     grow over the run. Unless given, `step_size` is 2ε/steps, at most 1.25ε, and four times that under ℓ1.
     The share `clean_share` of each batch is not attacked (Kurakin, Goodfellow and Bengio 2017, "Adversarial Machine
     Learning at Scale").
+
+    A network can withstand PGD on digits by going flat near black and near white, where a random start then finds no
+    gradient. With `from_middle`, the attack starts as near to the middle of the bounds as it may, where it still does.
     """
 
     clean_share: float = field(default=0.0, kw_only=True)
+    from_middle: bool = field(default=False, kw_only=True)
 
     is_mean_over_inputs: ClassVar[bool] = True
 
@@ -88,7 +92,10 @@ class Adversarial(_UnderAttack):
         # Rounding at random keeps the share right on average, however small the batch. Its order is random already.
         clean = math.floor(self.clean_share * len(batch.x) + batch.rng.random()) if self.clean_share else 0
         x, y, settings = batch.x[clean:], batch.y[clean:], self.settings_at(batch.progress)
-        attacked = attacks.pgd(model, x, y, *settings, norm=self.norm, keep_best=False, **self._options(batch))
+        start = near_middle(x, batch.bounds, batch.rng) if self.from_middle else None
+        attacked = attacks.pgd(
+            model, x, y, *settings, norm=self.norm, start=start, keep_best=False, **self._options(batch)
+        )
         return np.concatenate([batch.x[:clean], attacked]) if clean else attacked
 
 

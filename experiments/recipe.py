@@ -27,7 +27,7 @@ RULES: dict[str, tuple[Callable[[Rate], optim.Optimizer], float]] = {
     "extra-adam": (optim.ExtraAdam, 8e-3),
 }
 OPTIMIZERS = [prefix + name for name in RULES for prefix in ("", "la-")]
-ATTACKS = ["pgd", "fgsm", "trades", "ibp", "none"]
+ATTACKS = ["pgd", "pgd-middle", "fgsm", "trades", "ibp", "none"]
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class Recipe:
             raise ValueError(f"expected a width only with model small-cnn, got model {self.model}")
         if self.lr is not None:
             number_in("lr", self.lr, "(0, inf)")
-        if self.steps is not None and self.attack not in ("pgd", "trades"):
-            raise ValueError(f"expected steps only with attack pgd or trades, got attack {self.attack}")
+        if self.steps is not None and self.attack not in ("pgd", "pgd-middle", "trades"):
+            raise ValueError(f"expected steps only with attack pgd, pgd-middle or trades, got attack {self.attack}")
 
     @property
     def peak_rate(self) -> float:
@@ -96,6 +96,9 @@ class Recipe:
         if self.attack == "ibp":
             easing |= {"final_kappa": 0} if self.start else {}
             return defenses.IntervalBounds(self.eps * 5 / 4, norm=self.norm, **easing)
+        if self.attack == "pgd-middle":
+            budget, growing = self.eps * 6 / 5, (3, 12) if self.steps is None else self.steps
+            return defenses.Adversarial(budget, growing, norm=self.norm, from_middle=True, **easing)
         method = defenses.Trades if self.attack == "trades" else defenses.Adversarial
         steps = 1 if self.attack == "fgsm" else (2, 8) if self.steps is None else self.steps
         return method(self.eps * 16 / 15, steps, norm=self.norm, **easing)

@@ -68,7 +68,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     setting("attack", "what to train against", choices=ATTACKS, type=plain_name)
     setting("norm", "the norm of the attack", choices=["inf", "2"], type=norm_name)
     parser.add_argument("--eps", type=budget, help="the budget to withstand (default: the usual one for such images)")
-    setting("steps", "PGD steps in training (default: growing from 2 to 8)", type=int)
+    setting("steps", "PGD steps in training (default: growing from 2 to 8, or from 3 to 12 for pgd-middle)", type=int)
     setting("epochs", "passes over the data", type=int)
     setting("batch-size", "inputs for each step", type=int)
     setting("seed", "decides the first weights and every random draw", type=int)

@@ -21,6 +21,13 @@ def test_l2_projection_leaves_short_perturbations_alone():
     assert_allclose(L2().shrink(np.array([[0.03, 0.04], [0.6, 0.8]]), 0.5, -1, 1), [[0.03, 0.04], [0.3, 0.4]])
 
 
+def test_a_start_is_projected_and_replaces_the_random_one():
+    found = attacks.pgd(identity, P, [0], 0.1, 1, 0.01, start=np.array([[1.0, 0.45]]), keep_best=False)
+    assert_allclose(found, [[0.69, 0.46]])
+    with pytest.raises(ValueError, match="all runs would be alike"):
+        attacks.pgd(identity, P, [0], 0.1, start=P, restarts=2)
+
+
 @pytest.mark.parametrize("attack", [attacks.fgsm, attacks.pgd])
 def test_a_zero_gradient_moves_nothing(attack):
     assert_array_equal(attack(lambda x: np.tile([1.0, 0], (len(x), 1)), P, [0], 0.1, norm=2, random_start=False), P)

@@ -1,4 +1,4 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -105,6 +105,17 @@ def test_the_attack_reaches_a_linear_models_worst_case_within_the_mask(kind, nor
     assert not delta[:, ~mask].any()
     assert np.linalg.norm(delta, p, 1).max() <= 0.2
     assert_allclose(np.abs(delta @ w), 0.2 * np.linalg.norm(w[mask], dual), rtol=1e-3)
+
+
+def test_a_start_from_the_middle_finds_the_slope_beyond_a_flat_end():
+    model = nn.Sequential(nn.Linear(1, 1), nn.ReLU(), nn.Linear(1, 2)).astype(float)
+    model.load_state_dict({"0.weight": [[1]], "0.bias": [-0.27], "2.weight": [[0], [1]], "2.bias": [0, 0]})
+    black = batch(np.zeros((200, 1)), np.zeros(200))
+    assert np.mean(defenses.Adversarial(0.3, 5).attack(model, black) > 0.29) < 0.15  # 5% of starts lie past the kink
+    assert_allclose(defenses.Adversarial(0.3, 5, from_middle=True).attack(model, black), 0.3)
+    for bounds in (None, (0, np.inf)):
+        with pytest.raises(ValueError, match="finite bounds"):
+            defenses.Adversarial(0.3, from_middle=True).attack(model, replace(black, bounds=bounds))
 
 
 @pytest.mark.parametrize("share", [0, 0.3, 1])

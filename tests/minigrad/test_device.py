@@ -215,6 +215,7 @@ def test_the_noisy_quadratic_reaches_its_variance():
 OBJECTIVES = {
     "ordinary": lambda: defenses.ordinary,
     **{f"pgd {p}": lambda p=p: defenses.Adversarial(0.1, 2, norm=p, clean_share=0.2) for p in (1, 2, "inf")},
+    "middle": lambda: defenses.Adversarial(0.1, 2, from_middle=True),
     "trades": lambda: defenses.Trades(0.1, 2, mask=np.ones((1, 12, 12), bool)),
     "ibp": lambda: defenses.IntervalBounds(0.01),
     "noise": lambda: defenses.Augmented(defenses.GaussianNoise(0.1)),
