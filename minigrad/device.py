@@ -76,5 +76,13 @@ def generator_beside(rng: np.random.Generator, reference: Any) -> Any:
 
 
 def rounds_to_tf32(device: str) -> bool:
-    """Whether CuPy has been told to round the factors of float32 products to 11 bits."""
-    return device != "cpu" and int(os.environ.get("CUPY_TF32", "0")) > 0
+    """Whether float32 products may round their factors to 11 bits.
+
+    CuPy reads its variable only once, and there are other switches, so a product is tried as well.
+    """
+    if device == "cpu":
+        return False
+    if int(os.environ.get("CUPY_TF32", "0")) > 0:
+        return True
+    a = to_device(np.full((2, 128, 128), 1 + 2.0**-14, np.float32), device)  # TF32 would round this to 1
+    return any(bool((factor @ factor <= 128).any()) for factor in (a[0], a))

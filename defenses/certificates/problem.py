@@ -38,7 +38,10 @@ class Problem:
         p = named_norm(norm, norms).p
         model, x = for_inference(model, checked_inputs(x, bounds))
         if x.dtype == np.float32 and rounds_to_tf32(device_of(x)):
-            raise RuntimeError("expected float32 products, whose rounding a certificate allows for; unset CUPY_TF32")
+            raise RuntimeError(
+                "expected float32 products, whose rounding a certificate allows for, got TF32; "
+                "unset CUPY_TF32 and restart Python, or pass float64 inputs"
+            )
         precise = x.astype(np.float64)
         steps, head = steps_of(model, precise)
         classes = checked_logits(model(x[:1]), len(x[:1])).shape[1]

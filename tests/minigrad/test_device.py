@@ -198,6 +198,14 @@ def test_no_certificate_for_a_model_that_runs_in_tf32(few, monkeypatch):
         defenses.certify(boundable(), few[0].astype("f"), few[1])
 
 
+def test_no_certificate_if_tf32_outlasts_its_variable(few, monkeypatch):
+    model, kind = boundable(), sys.modules["cupy"].ndarray
+    exact = kind.__matmul__
+    monkeypatch.setattr(kind, "__matmul__", lambda a, b: exact(*(m.astype("e").astype(m.dtype) for m in (a, b))))
+    with pytest.raises(RuntimeError, match="restart Python"):
+        defenses.certify(model, few[0].astype("f"), few[1])
+
+
 def test_smoothing_finds_the_distance_to_a_plane():
     found = defenses.certify_smoothed(lambda x: x, gpu(np.array([[1.0, 0.0]])), 0.5, samples=100_000, rng=0)
     assert device_of(found.radius) == "cuda" and 0.68 < float(found.radius[0]) <= 0.5**0.5
