@@ -7,12 +7,13 @@ import numpy as np
 
 from attacks.goal import checked_goal
 from attacks.task import Options, Task, attack_in_chunks
-from minigrad import Tensor
+from minigrad import Tensor, detach
 from minigrad.arrays import Array, as_array
 from minigrad.checks import whole_number
 from minigrad.device import device_of, to_device, to_numpy
 from minigrad.inference import Model
 from minigrad.nn import Module, one_hot
+from minigrad.ops import moved
 
 
 def answering(model: Any) -> Model:
@@ -65,7 +66,8 @@ def scoring(model: Any, y: Array, target: Array = None) -> Model:
         answer = function(x)
         if isinstance(target, str) and np.ndim(answer) == 1:
             raise ValueError("expected a score for each class to find the least likely one, got only labels")
-        return as_scores(answer, classes)
+        answer, home = as_scores(answer, classes), device_of(detach(x))
+        return answer if device_of(detach(answer)) == home else moved(answer, home)
 
     return scores
 

@@ -162,6 +162,14 @@ def test_evaluate_gives_a_function_only_arrays_of_its_device(defense):
     assert_array_equal(report.robust, attacks.evaluate(lambda x: defense(x) @ w, x, y, 0.3, mask=x > 0.1).robust)
 
 
+def test_a_black_box_may_answer_on_the_other_device(few):
+    model, x = mlp("cpu"), few[0]
+    y = minigrad.predict(model, x)
+    expected = attacks.square(model, x, y, 0.1, 5, rng=0)
+    assert_agrees(attacks.square(lambda x: model(to_numpy(x)), gpu(x), y, 0.1, 5, rng=0), expected)
+    assert_allclose(attacks.square(lambda x: model(gpu(x)), x, y, 0.1, 5, rng=0), expected)
+
+
 TOOLS = {
     "saliency": lambda model, x, y: attacks.saliency_map(model, x, y),
     "directions": lambda model, x, y: attacks.gaas_directions(model, x, y, 2),
