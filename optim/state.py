@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from minigrad.arrays import Array, Tree, as_array, map_tree, tree_leaves
-from minigrad.device import to_device
+from minigrad.device import device_of, to_device
 from minigrad.files import PathLike, read_trees, write_trees
 
 Memory = dict[str, Any]
@@ -26,6 +26,8 @@ class Layout:
         if len(dtypes) != 1:
             raise ValueError(f"expected weights of one precision, got {map_tree(lambda w: str(w.dtype), weights)}")
         self.dtype = np.dtype(dtypes.pop())
+        if len(set(map(device_of, tree_leaves(weights)))) > 1:
+            raise ValueError(f"expected weights on one device, got {map_tree(device_of, weights)}")
 
     def join(self, tree: Tree) -> Array:
         try:

@@ -17,7 +17,7 @@ from minigrad.channels import per_channel
 from minigrad.conv import conv2d
 from minigrad.conv.method import HWNC
 from minigrad.conv.windows import pad, sweeps, taps
-from minigrad.device import array_module, beside
+from minigrad.device import array_module, beside, device_of
 from minigrad.frozen import is_frozen, remembered, sealed
 from minigrad.inference import Model, without_softmax
 from minigrad.nn.fusion import kind_of
@@ -135,6 +135,8 @@ def _steps(layer: Any, x: Array, place: str) -> Iterator[Step]:
     def array(name: str) -> Array:
         if getattr(layer, name) is None:
             return array_module(x).zeros(len(layer.weight), x.dtype)
+        if layer.device != device_of(x):
+            raise ValueError(f"expected a model on one device, but {place} is on {layer.device!r}; call model.to(...)")
         return layer._matching(name, x)
 
     kind = kind_of(layer)  # a subclass may compute anything

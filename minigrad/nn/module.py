@@ -67,10 +67,12 @@ class Module:
         if training:
             return self.bind(training=True, rng=self.rng if rng is None else rng)(x, *more)
         x = x if isinstance(x, Tensor) else as_array(x)
-        if (home := device_of(detach(x))) == self.device or home == self.device_for(x):
+        device = home if (home := device_of(detach(x))) == self.device else self.device_for(x)
+        if more:
+            more = tuple(_on(device, a) for a in more)
+        if home == device:
             return self.forward(x, *more)
-        inputs = (moved(a, self.device) if is_array(detach(a)) else a for a in (x, *more))
-        return map_tree(lambda output: moved(output, home), self.forward(*inputs))
+        return map_tree(lambda output: moved(output, home), self.forward(moved(x, device), *more))
 
     def device_for(self, x: Array) -> str:
         """Where the work on x is done: on this module's device. One on the CPU that holds no arrays follows x."""
@@ -292,6 +294,10 @@ def _modules_in(name: str, value: Any) -> Iterator[tuple[str, Module]]:
     elif type(value) in (list, tuple) or isinstance(value, dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _modules_in(f"{name}.{key}", item)
+
+
+def _on(device: str, value: Any) -> Any:
+    return moved(value, device) if is_array(detach(value)) and device_of(detach(value)) != device else value
 
 
 def _require_shape(key: str, array: Array, current: Array) -> None:

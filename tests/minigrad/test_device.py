@@ -131,6 +131,25 @@ def test_the_parts_of_a_model_share_the_gpu(few, monkeypatch, transfers):
     assert transfers() == before
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_further_inputs_are_moved_wherever_the_first_lies(device):
+    class Gated(nn.Linear):
+        def forward(self, x, gate):
+            return super().forward(x) * gate
+
+    model, x, gate = Gated(2, 3).to(device), np.ones((1, 2)), np.arange(3.0)
+    assert_agrees(model(gpu(x), gate), model(x, gate))
+    assert_allclose(model(x, gpu(gate)), model(x, gate))
+
+
+def test_a_model_with_a_part_moved_away_is_refused_by_name(few):
+    model = mlp("cuda")
+    model[:-1].to("cpu")  # a slice shares its layers
+    for use in (lambda: train(model, few), lambda: defenses.certify(model, *few)):
+        with pytest.raises(ValueError, match="on one device"):
+            use()
+
+
 def test_an_attack_sees_a_weight_that_was_changed_in_place(few):
     model, x = mlp("cuda"), few[0]
     before = minigrad.logits(model, x)
