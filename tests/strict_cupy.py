@@ -1,7 +1,8 @@
 """A stand-in for CuPy that computes with NumPy, so that the GPU's code can be tested without one.
 
 It is no back end. The installed CuPy, which imports without a driver, says which functions, methods and keywords
-exist. The rules for mixing arrays follow `cupy/_core/core.pyx`. It cannot show races, rounding or speed.
+exist. The rules for mixing arrays follow `cupy/_core/core.pyx`.
+It cannot show races, speed or a GPU's own rounding.
 """
 
 import collections
@@ -21,6 +22,8 @@ transfers = collections.Counter()
 _WAITING = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount", "compress", "sliding_window_view"}
 _READING = {"item", "tolist", "tobytes"}
 _UPLOADING = {"array", "asarray", "ascontiguousarray"}
+_ELEMENTWISE = {"where", "clip", "round", "around"}
+_JOINING = {"concatenate", "stack", "vstack", "hstack"}
 _UFUNC_KEYWORDS = {"out", "dtype", "casting"}
 _FLAGS = ("c_contiguous", "f_contiguous", "owndata")
 _SCALARS = (bool, int, float, complex, np.generic)
@@ -72,10 +75,21 @@ def _require_fit(function, positional, keywords):
         raise TypeError(f"CuPy's {function.__name__} cannot be called so: {error}") from None
 
 
+def _require_kinds(name, args):
+    """NumPy makes an array of a list or a number wherever it needs one. CuPy does not."""
+    if name in _JOINING and not all(isinstance(x, ndarray) for x in args[0]):
+        raise TypeError("Only cupy arrays can be concatenated")
+    if name in _ELEMENTWISE and any(isinstance(x, list | tuple) for x in args):
+        raise TypeError(f"Unsupported type among {[type(x) for x in args]}")
+    if name in _ELEMENTWISE and not hasattr(args[0], "astype"):
+        raise AttributeError(f"CuPy's {name} calls a method of its first argument, a {type(args[0]).__name__}")
+
+
 def _call(theirs, ours, *args, **kwargs):
     """NumPy's function `ours` on the device, if CuPy's function `theirs` takes these arguments."""
     name = ours.__name__
     _require_fit(theirs, len(args), tuple(kwargs))
+    _require_kinds(name, args)
     transfers.update({name} & (_WAITING | _READING))
     if name in _UPLOADING and not isinstance(args[0], ndarray):
         args = np.array(_unwrap(args[0], may_be_on_host=True)), *args[1:]  # an upload is a copy
@@ -84,6 +98,14 @@ def _call(theirs, ours, *args, **kwargs):
     if isinstance(args[0] if args else None, ndarray) and result is args[0]._host:
         return args[0]
     return result if name in _READING else _wrap(result)
+
+
+def _product(a, b, **settings):
+    """a @ b, summed in another order than on the host, so that no test relies on the last bits being the host's."""
+    if min(np.ndim(a), np.ndim(b)) < 2 or a.shape[-1] != b.shape[-2]:
+        return np.matmul(a, b, **settings)
+    half = a.shape[-1] // 2
+    return np.add(a[..., :half] @ b[..., :half, :], a[..., half:] @ b[..., half:, :], **settings)
 
 
 class _Ufunc:
@@ -97,7 +119,8 @@ class _Ufunc:
             raise TypeError(f"Unsupported type among {[type(x) for x in inputs]}")
         out = kwargs.pop("out", None)
         with np.errstate(all="ignore"):  # a GPU gives no warnings, and its results lie in C's order
-            result = self.ours(*_unwrap(inputs), out=_unwrap(out), order="C" if out is None else "K", **kwargs)
+            compute = _product if self.ours is np.matmul else self.ours
+            result = compute(*_unwrap(inputs), out=_unwrap(out), order="C" if out is None else "K", **kwargs)
         return _wrap(result) if out is None else out
 
     def at(self, target, key, values):
@@ -153,7 +176,12 @@ class ndarray(NDArrayOperatorsMixin):
         return _wrap(self._host[_index(key)])
 
     def __setitem__(self, key, value):
-        self._host[_index(key)] = _unwrap(value)
+        key = _index(key)
+        if isinstance(value, list | tuple):
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
+        if getattr(value, "ndim", 0) > np.ndim(self._host[key]):  # NumPy would drop leading axes of length 1
+            raise ValueError("Out shape is mismatched")
+        self._host[key] = _unwrap(value)
 
     def __len__(self):
         return len(self._host)

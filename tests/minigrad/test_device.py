@@ -273,7 +273,9 @@ def train(model, data, optimizer=OPTIMIZERS[0], objective=defenses.ordinary, **s
 @pytest.mark.filterwarnings("ignore::defenses.CollapseWarning")
 @pytest.mark.parametrize(("number", "name"), list(enumerate(OBJECTIVES)))
 def test_training_agrees_between_devices(few, number, name):
-    on_cpu, on_gpu = on_both(boundable() if name == "ibp" else every_layer())
+    # Max-pooling leaves pixels without a gradient. A step under ℓ∞ would follow the sign of their rounding errors.
+    model = mlp("cpu") if name in ("pgd inf", "trades") else boundable() if name == "ibp" else every_layer()
+    on_cpu, on_gpu = on_both(model)
     settings = OPTIMIZERS[number % len(OPTIMIZERS)], OBJECTIVES[name]()
     (expected,), (found,) = train(on_cpu, few, *settings), train(on_gpu, map(gpu, few), *settings)
     assert_allclose([found.loss, found.accuracy], [expected.loss, expected.accuracy], rtol=1e-6)
