@@ -17,10 +17,11 @@ test-cupy: $(VENV)/has-test $(VENV)/has-cuda$(CUDA)
 
 # Every stage runs, whatever the others do, and their limits add up to under 8 minutes. GPU_PYTHON names a Python that
 # has CuPy, PyTorch for CUDA and the extra `test` already; then nothing is installed, and no network is needed.
+# A stage that is out of time gets Ctrl-C, so that pytest still reports its failures.
 ON_GPU = PYTHONPATH=$(CURDIR) $(or $(GPU_PYTHON),$(BIN)/python)
 gpu-check: $(if $(GPU_PYTHON),,$(VENV)/has-test $(VENV)/has-peers $(VENV)/has-cuda$(CUDA))
 	@env $(ON_GPU) -c "import minigrad; minigrad.resolve_device('cuda'); import cupy; cupy.show_config()"
-	@failed=; stage() { echo "== $$1"; name=$$1; shift; timeout "$$@" || failed="$$failed $$name($$?)"; }; \
+	@failed=; stage() { echo "== $$1"; name=$$1; shift; timeout -s INT -k 2 "$$@" || failed="$$failed $$name($$?)"; }; \
 	stage agreement 120 env $(ON_GPU) -m pytest --device cuda -m device_only; \
 	stage demo 60 env $(ON_GPU) examples/01_quickstart.py; \
 	stage speed 90 env $(ON_GPU) -m benchmarks CNN "32²" --device cuda --batch 100 --times; \

@@ -111,21 +111,24 @@ def cell(network: str, work: str, batch: int, options: argparse.Namespace) -> st
     steps = options.steps if x[:, 0].size <= MANY_PIXELS else min(options.steps, 2)
 
     # A first run measures memory and warms up. A second finds PyTorch's fastest mode, unless the first took long.
+    # On a GPU the first is always long, as cuDNN tries its algorithms, and the host's memory says nothing.
+    on_cpu = options.device == "cpu"
+    first_run = peak_megabytes if on_cpu else seconds_of
     peers, memory, seconds = dict(their_jobs(work, model, x, y, steps, options.compile)), {}, {}
     for mode, job in peers.items():
         started = time.perf_counter()
-        memory[mode] = peak_megabytes(job)
+        memory[mode] = first_run(job)
         seconds[mode] = time.perf_counter() - started
-        if seconds[mode] < 2 or options.compile:
-            seconds[mode] = min(seconds_of(job) for _ in range(3 if seconds[mode] < 0.3 else 1))
+        if seconds[mode] < 2 or options.compile or not on_cpu:
+            seconds[mode] = min(seconds_of(job) for _ in range(3 if seconds[mode] < 0.3 or not on_cpu else 1))
     best = min(seconds, key=seconds.__getitem__)
     repeats = int(np.clip(0.15 / seconds[best], 1, 200))
     rounds = int(np.clip(options.seconds / (2 * repeats * seconds[best] + 0.1), 1, 9))
-    our_memory = peak_megabytes(our_job(work, model, x, y, steps, 1, warm=False))
+    our_memory = first_run(our_job(work, model, x, y, steps, 1, warm=False))
     ours = our_job(work, model, x, y, steps, repeats, warm=seconds[best] < 12)
     result = race(ours, {best: repeated(peers[best], repeats)}, rounds, warm_up=seconds[best] < 0.5)
     details = f"<br>{result}".replace(" | ", ", ") if options.times else ""
-    megabytes = f" {our_memory:.0f} / {memory[best]:.0f} MB" if options.device == "cpu" else ""
+    megabytes = f" {our_memory:.0f} / {memory[best]:.0f} MB" if on_cpu else ""
     return f"**{result.ratio:.1f}×**{megabytes}{details}"
 
 
