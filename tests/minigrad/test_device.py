@@ -131,6 +131,25 @@ def test_the_parts_of_a_model_share_the_gpu(few, monkeypatch, transfers):
     assert transfers() == before
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_further_inputs_are_moved_wherever_the_first_lies(device):
+    class Gated(nn.Linear):
+        def forward(self, x, gate):
+            return super().forward(x) * gate
+
+    model, x, gate = Gated(2, 3).to(device), np.ones((1, 2)), np.arange(3.0)
+    assert_agrees(model(gpu(x), gate), model(x, gate))
+    assert_allclose(model(x, gpu(gate)), model(x, gate))
+
+
+def test_a_model_with_a_part_moved_away_is_refused_by_name(few):
+    model = mlp("cuda")
+    model[:-1].to("cpu")  # a slice shares its layers
+    for use in (lambda: train(model, few), lambda: defenses.certify(model, *few)):
+        with pytest.raises(ValueError, match="on one device"):
+            use()
+
+
 def test_an_attack_sees_a_weight_that_was_changed_in_place(few):
     model, x = mlp("cuda"), few[0]
     before = minigrad.logits(model, x)
@@ -160,6 +179,14 @@ def test_evaluate_gives_a_function_only_arrays_of_its_device(defense):
     report = attacks.evaluate(lambda x: defense(x) @ w_on_gpu, gpu(x), gpu(y), 0.3, mask=gpu(x > 0.1))
     assert device_of(report.adversarial) == "cuda"
     assert_array_equal(report.robust, attacks.evaluate(lambda x: defense(x) @ w, x, y, 0.3, mask=x > 0.1).robust)
+
+
+def test_a_black_box_may_answer_on_the_other_device(few):
+    model, x = mlp("cpu"), few[0]
+    y = minigrad.predict(model, x)
+    expected = attacks.square(model, x, y, 0.1, 5, rng=0)
+    assert_agrees(attacks.square(lambda x: model(to_numpy(x)), gpu(x), y, 0.1, 5, rng=0), expected)
+    assert_allclose(attacks.square(lambda x: model(gpu(x)), x, y, 0.1, 5, rng=0), expected)
 
 
 TOOLS = {
@@ -196,6 +223,14 @@ def test_no_certificate_for_a_model_that_runs_in_tf32(few, monkeypatch):
     monkeypatch.setenv("CUPY_TF32", "1")
     with pytest.raises(RuntimeError, match="unset CUPY_TF32"):
         defenses.certify(boundable(), few[0].astype("f"), few[1])
+
+
+def test_no_certificate_if_tf32_outlasts_its_variable(few, monkeypatch):
+    model, kind = boundable(), sys.modules["cupy"].ndarray
+    exact = kind.__matmul__
+    monkeypatch.setattr(kind, "__matmul__", lambda a, b: exact(*(m.astype("e").astype(m.dtype) for m in (a, b))))
+    with pytest.raises(RuntimeError, match="restart Python"):
+        defenses.certify(model, few[0].astype("f"), few[1])
 
 
 def test_smoothing_finds_the_distance_to_a_plane():
@@ -239,7 +274,9 @@ def train(model, data, optimizer=OPTIMIZERS[0], objective=defenses.ordinary, **s
 @pytest.mark.filterwarnings("ignore::defenses.CollapseWarning")
 @pytest.mark.parametrize(("number", "name"), list(enumerate(OBJECTIVES)))
 def test_training_agrees_between_devices(few, number, name):
-    on_cpu, on_gpu = on_both(boundable() if name == "ibp" else every_layer())
+    # Max-pooling leaves pixels without a gradient. A step under ℓ∞ would follow the sign of their rounding errors.
+    model = mlp("cpu") if name in ("pgd inf", "trades") else boundable() if name == "ibp" else every_layer()
+    on_cpu, on_gpu = on_both(model)
     settings = OPTIMIZERS[number % len(OPTIMIZERS)], OBJECTIVES[name]()
     (expected,), (found,) = train(on_cpu, few, *settings), train(on_gpu, map(gpu, few), *settings)
     assert_allclose([found.loss, found.accuracy], [expected.loss, expected.accuracy], rtol=1e-6)
