@@ -3,7 +3,8 @@ VENV ?= .venv
 CUDA ?= 13
 BIN = $(VENV)/bin
 
-.PHONY: test-cupy gpu-check demo test lint docs gallery imagenet-model benchmark benchmark-attacks benchmark-defenses more-peers
+.PHONY: test-cupy gpu-check gpu-agreement gpu-demo gpu-suite gpu-speed
+.PHONY: demo test lint docs gallery imagenet-model benchmark benchmark-attacks benchmark-defenses more-peers
 
 demo: $(VENV)/has-base
 	$(BIN)/python examples/01_quickstart.py
@@ -15,18 +16,22 @@ test: $(VENV)/has-test
 test-cupy: $(VENV)/has-test $(VENV)/has-cuda$(CUDA)
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --device stand-in -m "not long" -p no:cacheprovider
 
-# Every stage runs, whatever the others do, and their limits add up to under 8 minutes. GPU_PYTHON names a Python that
-# has CuPy, PyTorch for CUDA and the extra `test` already; then nothing is installed, and no network is needed.
-# A stage that is out of time gets Ctrl-C, so that pytest still reports its failures.
-ON_GPU = PYTHONPATH=$(CURDIR) $(or $(GPU_PYTHON),$(BIN)/python)
+# Every stage runs, whatever the others do, and the limits add up to under 8 minutes. GPU_PYTHON names a Python that has
+# CuPy, PyTorch for CUDA and the extra `test` already; then nothing is installed, and no network is needed.
+ON_GPU = env PYTHONPATH="$(CURDIR)" $(or $(GPU_PYTHON),$(BIN)/python)
+WITHIN = timeout --verbose --signal INT --kill-after 5  # on Ctrl-C, pytest still reports its failures
 gpu-check: $(if $(GPU_PYTHON),,$(VENV)/has-test $(VENV)/has-peers $(VENV)/has-cuda$(CUDA))
-	@env $(ON_GPU) -c "import minigrad; minigrad.resolve_device('cuda'); import cupy; cupy.show_config()"
-	@failed=; stage() { echo "== $$1"; name=$$1; shift; timeout -s INT -k 2 "$$@" || failed="$$failed $$name($$?)"; }; \
-	stage agreement 120 env $(ON_GPU) -m pytest --device cuda -m device_only; \
-	stage demo 60 env $(ON_GPU) examples/01_quickstart.py; \
-	stage speed 90 env $(ON_GPU) -m benchmarks CNN "32²" --device cuda --batch 100 --times; \
-	stage suite 190 env $(ON_GPU) -m pytest --device cuda -m "not long and not device_only"; \
-	echo "Failed stages (124 is out of time):$${failed:- none}"; test -z "$$failed"
+	$(ON_GPU) -c "import minigrad; minigrad.resolve_device('cuda'); import cupy; cupy.show_config()"
+	$(MAKE) --keep-going --jobs 3 --output-sync gpu-agreement gpu-demo gpu-suite; status=$$?; \
+	$(MAKE) gpu-speed && exit $$status
+gpu-agreement:
+	$(WITHIN) 330 $(ON_GPU) -m pytest --device cuda -m device_only
+gpu-demo:
+	$(WITHIN) 330 $(ON_GPU) examples/01_quickstart.py
+gpu-suite:
+	$(WITHIN) 330 $(ON_GPU) -m pytest --device cuda -m "not long and not device_only" -p no:cacheprovider
+gpu-speed:
+	$(WITHIN) 110 $(ON_GPU) -m benchmarks CNN "32²" --device cuda --batch 100 --times
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ from minigrad.device import array_module, beside, device_of, to_device, to_numpy
 from minigrad.inference import Model, chunks_for, for_inference, without_softmax
 from minigrad.processes import helpers, is_worth_sending
 from minigrad.threads import run_all
+from minigrad.verdicts import verdicts_at_the_end
 
 
 class Options(TypedDict, total=False):
@@ -164,8 +165,9 @@ def attack_in_chunks(
         task.start = None if first is None else beside(first, chunk)
         if least_likely:
             task.goal = Goal(task.goal.labels, to_numpy(task.logits(chunk).argmin(1)))
-        result = search(task)
-        require_finite(result, "gradients from the model")
+        with verdicts_at_the_end():
+            result = search(task)
+            require_finite(result, "gradients from the model")
         return result
 
     pieces = list(map(piece, parts, seeds))

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from pyautoattack import AutoAttack
 
@@ -32,18 +33,16 @@ ROWS = {
 }
 
 
+def autoattack(model: Module, x: np.ndarray, y: np.ndarray, norm: str, eps: float) -> np.ndarray:
+    attack = AutoAttack(pytorch.twin(model, MODE).requires_grad_(False), norm=f"L{norm}", eps=eps, seed=0, device="cpu")
+    return attack.run_standard_evaluation(torch.tensor(x), torch.tensor(y), batch_size=250)[0].numpy()
+
+
 def compare(model: Module, norm: str, eps: float) -> str:
     (x, y), points = (array[: COUNTS[norm]] for array in test), {}
-
-    def theirs() -> None:
-        attack = AutoAttack(
-            pytorch.twin(model, MODE).requires_grad_(False), norm=f"L{norm}", eps=eps, seed=0, device="cpu"
-        )
-        points["theirs"] = attack.run_standard_evaluation(torch.tensor(x), torch.tensor(y), batch_size=250)[0].numpy()
-
     timing = race(
         lambda: points.update(ours=attacks.evaluate(model, x, y, eps, norm=norm).adversarial),
-        {"AutoAttack": theirs},
+        {"AutoAttack": lambda: points.update(theirs=autoattack(model, x, y, norm, eps))},
         rounds=1,
         warm_up=False,
     )

@@ -303,7 +303,7 @@ def test_no_pgd_step_waits_for_the_device(few, norm, keep_best, transfers):
 
     def counting(x):
         counts.extend([transfers()] * isinstance(x, minigrad.Tensor))
-        return model(x)
+        return model(x + defenses.reduce_bit_depth(x, 2))  # which checks its input
 
     attacks.pgd(counting, *map(gpu, few), 0.1, 5, norm=norm, keep_best=keep_best)
     assert len(counts) == 5 and counts[0] == counts[-1] < transfers()
