@@ -68,7 +68,7 @@ def mlp(
 
 
 def pretrained(name: str, *, device: str = "auto") -> Module:
-    """A `small_cnn` that ships with the package: "mnist-ordinary", "mnist-robust" or "mnist-certified"."""
+    """A `small_cnn` that ships with the package: "mnist-" and ordinary, robust, record or certified."""
     files = {path.stem: path for path in sorted((Path(__file__).parent / "pretrained").glob("*.safetensors"))}
     if name not in files:
         raise ValueError(f"expected the name of a pretrained model, one of {', '.join(files)}, got {name!r}")
