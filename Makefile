@@ -75,7 +75,8 @@ more-peers: $(VENV)/has-peers
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# Installs the project with the extra of that name, again whenever setup.cfg changes.
+# Installs the project with the extras of those names, again whenever setup.cfg changes.
+COMMA = ,
 $(VENV)/has-%: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter base,$*),,[$*])"
-	@touch $@
+	@touch $(addprefix $(VENV)/has-,$(subst $(COMMA), ,$*))

@@ -42,7 +42,7 @@ def require(holds: Array, error: type[Exception], message: str) -> None:
 
 @contextlib.contextmanager
 def verdicts_at_the_end() -> Iterator[None]:
-    """On leaving this block, raise the error of the first check that failed on the GPU. Only the outermost block does."""
+    """On leaving the outermost such block, raise the error of the first check that failed on the GPU."""
     if _pending.get():
         yield
         return

@@ -275,7 +275,7 @@ def train(model, data, optimizer=OPTIMIZERS[0], objective=defenses.ordinary, **s
 @pytest.mark.parametrize(("number", "name"), list(enumerate(OBJECTIVES)))
 def test_training_agrees_between_devices(few, number, name):
     # Max-pooling leaves pixels without a gradient. A step under ℓ∞ would follow the sign of their rounding errors.
-    model = mlp("cpu") if name in ("pgd inf", "trades") else boundable() if name == "ibp" else every_layer()
+    model = mlp("cpu") if name in ("pgd inf", "middle", "trades") else boundable() if name == "ibp" else every_layer()
     on_cpu, on_gpu = on_both(model)
     settings = OPTIMIZERS[number % len(OPTIMIZERS)], OBJECTIVES[name]()
     (expected,), (found,) = train(on_cpu, few, *settings), train(on_gpu, map(gpu, few), *settings)
