@@ -11,13 +11,13 @@ import numpy as np
 from attacks.goal import Goal, checked_goal, is_least_likely
 from attacks.norms import L2, Linf, clip, divide, each
 from minigrad import Tensor, vjp
-from minigrad.arrays import Array, Seed
+from minigrad.arrays import Array, Seed, as_floats
 from minigrad.checks import Bounds, checked_inputs, checked_logits, require_finite
 from minigrad.device import array_module, beside, device_of, to_device, to_numpy
 from minigrad.inference import Model, chunks_for, for_inference, without_softmax
 from minigrad.processes import helpers, is_worth_sending
 from minigrad.threads import run_all
-from minigrad.verdicts import verdicts_at_the_end
+from minigrad.verdicts import require, verdicts_at_the_end
 
 
 class Options(TypedDict, total=False):
@@ -140,8 +140,10 @@ def attack_in_chunks(
     x = checked_inputs(x, bounds)
     least_likely = is_least_likely(options.get("target"))
     goal = checked_goal(y, None if least_likely else options.get("target"), len(x))
-    if start is not None and (start := checked_inputs(start)).shape != x.shape:
-        raise ValueError(f"expected a start for each input, of shape {x.shape}, got shape {start.shape}")
+    if start is not None:
+        if (start := as_floats(start)).shape != x.shape:
+            raise ValueError(f"expected a start for each input, of shape {x.shape}, got shape {start.shape}")
+        require(np.isfinite(start).all(), ValueError, "expected a finite start, got NaN or infinity")
     mask = checked_mask(options.get("mask"), x)
     if not len(x):
         return x.copy()

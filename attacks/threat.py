@@ -16,10 +16,14 @@ def rounding_slack(x: Array, eps: float) -> Array:
     return float(np.finfo(x.dtype).eps) * (0.501 * np.abs(x) + 2 * eps)
 
 
+def has_middle(bounds: Bounds) -> bool:
+    return bounds is not None and all(np.isfinite(to_numpy(limit)).all() for limit in bounds)
+
+
 def near_middle(x: Array, bounds: Bounds, rng: np.random.Generator) -> Array:
     """Points shaped like x, with each feature drawn uniformly from the middle 40% of its range."""
-    if bounds is None or not all(np.isfinite(to_numpy(limit)).all() for limit in bounds):
-        raise ValueError(f"expected finite bounds to start from their middle, got {bounds}")
+    if bounds is None or not has_middle(bounds):
+        raise ValueError(f"expected finite bounds to start from their middle, got {bounds}; use a random start")
     low, high = (beside(limit, x) for limit in bounds)
     return low + (high - low) * (0.5 + 0.2 * Linf().sample(x, rng))
 

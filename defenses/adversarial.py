@@ -71,8 +71,8 @@ class Adversarial(_UnderAttack):
     The share `clean_share` of each batch is not attacked (Kurakin, Goodfellow and Bengio 2017, "Adversarial Machine
     Learning at Scale").
 
-    A network can withstand PGD on digits by going flat near black and near white, where a random start then finds no
-    gradient. With `from_middle`, the attack starts as near to the middle of the bounds as it may, where it still does.
+    With `from_middle` (ℓ∞ only), the attack starts as near to the middle of the bounds as it may. On digits, whose
+    networks learn to ignore changes near black and near white, that is far stronger than a random start.
     """
 
     clean_share: float = field(default=0.0, kw_only=True)
@@ -83,6 +83,8 @@ class Adversarial(_UnderAttack):
     def __post_init__(self) -> None:
         super().__post_init__()
         number_in("clean_share", self.clean_share, "[0, 1]")
+        if self.from_middle and named_norm(self.norm).p != math.inf:
+            raise ValueError(f"expected the norm 'inf' for a start from the middle, got {self.norm!r}")
 
     def __call__(self, model: Module, batch: Batch) -> tuple[Array, Array]:
         return ordinary(model, replace(batch, x=self.attack(model, batch)))

@@ -8,6 +8,7 @@ import numpy as np
 
 import defenses
 import optim
+from attacks.threat import has_middle
 from defenses.objectives import Objective
 from experiments import networks
 from experiments.networks import MODELS
@@ -117,6 +118,8 @@ class Recipe:
         """Build the model from the seed, and train it. Unless given, the classes go up to the largest label."""
         if bounds is not None and self.norm == "inf":
             number_in("eps", self.eps, f"[0, {np.max(np.subtract(bounds[1], bounds[0])):g})")
+        if self.attack == "pgd-middle" and not has_middle(bounds):
+            raise ValueError("expected inputs with bounds, such as pixels, for attack pgd-middle; use attack pgd")
         model = networks.build(
             self.model,
             data.x,

@@ -51,6 +51,6 @@ def verdicts_at_the_end() -> Iterator[None]:
         yield
     finally:
         _pending.reset(token)
-    if first := int(pending.first):
-        error, message = list(pending.errors)[first - 1]
-        raise error(message)
+        if first := int(pending.first):  # even in place of another error, which it may have caused
+            error, message = list(pending.errors)[first - 1]
+            raise error(message)

@@ -26,6 +26,8 @@ def test_a_start_is_projected_and_replaces_the_random_one():
     assert_allclose(found, [[0.69, 0.46]])
     with pytest.raises(ValueError, match="all runs would be alike"):
         attacks.pgd(identity, P, [0], 0.1, start=P, restarts=2)
+    with pytest.raises(ValueError, match="finite start"):
+        attacks.pgd(identity, P, [0], 0.1, start=P * np.nan)
 
 
 @pytest.mark.parametrize("attack", [attacks.fgsm, attacks.pgd])

@@ -113,6 +113,8 @@ def test_a_start_from_the_middle_finds_the_slope_beyond_a_flat_end():
     black = batch(np.zeros((200, 1)), np.zeros(200))
     assert np.mean(defenses.Adversarial(0.3, 5).attack(model, black) > 0.29) < 0.15  # 5% of starts lie past the kink
     assert_allclose(defenses.Adversarial(0.3, 5, from_middle=True).attack(model, black), 0.3)
+    with pytest.raises(ValueError, match="norm 'inf'"):
+        defenses.Adversarial(0.3, norm=2, from_middle=True)
     for bounds in (None, (0, np.inf)):
         with pytest.raises(ValueError, match="finite bounds"):
             defenses.Adversarial(0.3, from_middle=True).attack(model, replace(black, bounds=bounds))
