@@ -126,7 +126,7 @@ class _Ascent:
     def __post_init__(self) -> None:
         if whole_number("restarts", self.restarts) > 1 and not self.random_start:
             raise ValueError(
-                f"expected random starts, as pgd has without a start, with restarts={self.restarts}; all runs would be alike"
+                f"expected random starts and no `start` with restarts={self.restarts}; all runs would be alike"
             )
 
     def last_point(self, task: Task, best: Best | None = None) -> Array:
