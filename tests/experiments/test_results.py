@@ -1,4 +1,5 @@
 import csv
+import statistics
 from pathlib import Path
 
 import pytest
@@ -13,13 +14,19 @@ pytestmark = pytest.mark.host_only
 RESULTS = Path(__file__).parents[2] / "results"
 
 
-def test_the_committed_results_open_and_give_the_manuals_figure(tmp_path, capsys):
-    assert main(["report", str(RESULTS / "collapse.jsonl"), "--output", str(tmp_path)]) == 0
-    assert "180 of 180" in capsys.readouterr().out
-    wanted = {"optimizer": "extra-sgd", "extrapolate": "previous-gradient", "lr": "0.01", "epoch": "4"}
+@pytest.mark.parametrize(
+    ("study", "runs", "wanted", "figure"),
+    [
+        ("collapse", 180, {"optimizer": "extra-sgd", "extrapolate": "previous-gradient", "lr": "0.01"}, 0.760),
+        ("laptop", 620, {"optimizer": "la-adam", "data": "fashion-mnist", "split": "test"}, 0.557),
+    ],
+)
+def test_the_committed_results_open_and_give_the_manuals_figure(tmp_path, capsys, study, runs, wanted, figure):
+    assert main(["report", str(RESULTS / f"{study}.jsonl"), "--output", str(tmp_path)]) == 0
+    assert f"{runs} of {runs}" in capsys.readouterr().out
     with (tmp_path / "results.csv").open(encoding="utf-8-sig") as file:
-        scores = [float(row["pgd"]) for row in csv.DictReader(file) if wanted.items() <= row.items()]
-    assert sum(scores) / 5 == pytest.approx(0.760, abs=5e-4)
+        rows = [row for row in csv.DictReader(file) if wanted.items() <= row.items() and row["epoch"] == "4"]
+    assert statistics.fmean(float(row["pgd"]) for row in rows) == pytest.approx(figure, abs=5e-4)
 
 
 def test_the_record_model_withstands_more_than_the_thesis_best(digits):
