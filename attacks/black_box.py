@@ -66,8 +66,7 @@ def scoring(model: Any, y: Array, target: Array = None) -> Model:
         answer = function(x)
         if isinstance(target, str) and np.ndim(answer) == 1:
             raise ValueError("expected a score for each class to find the least likely one, got only labels")
-        answer, home = as_scores(answer, classes), device_of(detach(x))
-        return answer if device_of(detach(answer)) == home else moved(answer, home)
+        return moved(as_scores(answer, classes), device_of(detach(x)))
 
     return scores
 

@@ -357,8 +357,11 @@ def astype(x: Array, dtype: Any, *, copy: bool = True) -> Array:
     return Tensor(x.data.astype(dtype, copy=False), Node((x.node, lambda g: g.astype(original, copy=False))))
 
 
-@operation
-def moved(x: Array, device: str) -> tuple:
+def moved(x: Array, device: str) -> Array:
     """x on "cpu" or "cuda". Its gradient returns to where x was."""
-    home = device_of(x)
+    return x if (home := device_of(detach(x))) == device else _transfer(x, home, device)
+
+
+@operation
+def _transfer(x: Array, home: str, device: str) -> tuple:
     return to_device(x, device), lambda g: to_device(g, home)

@@ -69,7 +69,7 @@ class Module:
         x = x if isinstance(x, Tensor) else as_array(x)
         device = home if (home := device_of(detach(x))) == self.device else self.device_for(x)
         if more:
-            more = tuple(_on(device, a) for a in more)
+            more = tuple(moved(a, device) if is_array(detach(a)) else a for a in more)
         if home == device:
             return self.forward(x, *more)
         return map_tree(lambda output: moved(output, home), self.forward(moved(x, device), *more))
@@ -200,8 +200,7 @@ class Module:
                 given = {name: unused.pop(prefix + name, own) for name, own in value._parameters.items()}
                 for name, array in given.items():
                     _require_shape(prefix + name, array, value._parameters[name])
-                    if device_of(detach(array)) != value.device:
-                        given[name] = moved(array, value.device)
+                    given[name] = moved(array, value.device)
                 vars(twin).update(vars(value))
                 for name, item in value._holders().items():
                     vars(twin)[name] = view(f"{prefix}{name}.", item)
@@ -294,10 +293,6 @@ def _modules_in(name: str, value: Any) -> Iterator[tuple[str, Module]]:
     elif type(value) in (list, tuple) or isinstance(value, dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _modules_in(f"{name}.{key}", item)
-
-
-def _on(device: str, value: Any) -> Any:
-    return moved(value, device) if is_array(detach(value)) and device_of(detach(value)) != device else value
 
 
 def _require_shape(key: str, array: Array, current: Array) -> None:
